@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy, each measured beside its peer. See docs/benchmarks.md."""

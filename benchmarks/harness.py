@@ -1,0 +1,92 @@
+"""What every benchmark shares: data sets, timing, peak memory and the table of results.
+
+A benchmark is a function marked with `@case` that yields `Result`s. `python -m benchmarks NAME…` runs them.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+import scipy.sparse as sp
+
+SMALL_SUITE = (
+    *("mnist1000", "arcene", "musk1", "cnae9", "spambase", "pbmc68k_reduced"),
+    *("allaml", "tox_171", "colon", "orl", "warpar10p", "coil20"),
+)
+FEATURENET = (sys.executable, "-m", "featurenet_dist")
+
+
+@dataclass
+class Result:
+    """One measured figure beside its target. `met` is None for a figure that is only reported."""
+
+    what: str
+    measured: str
+    target: str = ""
+    met: bool | None = None
+
+
+CASES: dict[str, Callable[[], Iterator[Result]]] = {}
+
+
+def case(function):
+    CASES[function.__name__.replace("_", "-")] = function
+    return function
+
+
+def speedup(what, ours, peer_name, peer, target=None):
+    """Our seconds against a peer's, with the least ratio that we aim for."""
+    measured = f"{peer / ours:.1f}x {peer_name} ({ours:.3g} s against {peer:.3g} s)"
+    return Result(what, measured, f"{target:g}x" if target else "", peer / ours >= target if target else None)
+
+
+def data_path(name):
+    """docs/benchmarks.md says what the folder named by FEATURENET_DATA holds."""
+    return Path(os.environ["FEATURENET_DATA"]) / f"{name}.npz"
+
+
+def load(name):
+    """A data set's matrix and labels."""
+    with np.load(data_path(name)) as file:
+        if "X" in file:
+            return file["X"], file["y"]
+        return sp.csr_array((file["data"], file["indices"], file["indptr"]), shape=tuple(file["shape"])), file["y"]
+
+
+def timed(function, repeats=1):
+    """The least seconds of `repeats` calls, and the last result."""
+    best = float("inf")
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        best = min(best, time.perf_counter() - start)
+    return best, result
+
+
+def watched(command, **options):
+    """Run a command. Return its seconds and the peak summed PSS of its processes, without clean file pages."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, **options)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(map(_held_bytes, [process, *process.children(recursive=True)])))
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, peak
+
+
+def _held_bytes(process):
+    try:
+        lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
+    except OSError:
+        return 0
+    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(("Pss_Anon:", "Pss_Shmem:")))

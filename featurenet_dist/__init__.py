@@ -1,0 +1,21 @@
+"""FeatureNet: a few features that classify well, from wide data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from featurenet_dist.estimator import FeatureNet as FeatureNet
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `featurenet --help` loads no heavy library.
+_HOMES = {
+    "FeatureNet": "estimator",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,108 @@
+"""Parse the command line, run one subcommand, and turn a user's mistake into one message."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from types import FrameType
+
+from featurenet_dist import __version__
+from featurenet_dist.errors import FeatureNetError
+from featurenet_dist.progress import log
+
+#: Each is a module in this package. Its docstring is the help, and it has `add_arguments` and `run`.
+COMMANDS = {
+    "embed": "turn a data file into features",
+    "transform": "place new rows with a finished run",
+    "evaluate": "score features by cross-validation",
+    "tune": "search for the best settings",
+    "compare": "score FeatureNet beside other methods",
+    "report": "write an HTML report of a run",
+    "convert": "stream data files into zarr",
+    "graph": "run the first stage alone: link the rows",
+    "walk": "run the second stage alone: walk the graph",
+    "train": "run the last stage alone: train the features",
+    "node": "start one node of a cluster",
+    "demo": "embed scikit-learn's digits, score them and draw them",
+}
+
+EXAMPLES = """\
+examples:
+  featurenet demo
+  featurenet embed expression.xlsx --labels diagnosis -o features.csv --report report.html
+  featurenet embed --help
+"""
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    """The parser, with the options of the `chosen` subcommand alone."""
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="featurenet",
+        description="Turn wide data into a few features that classify well.",
+        epilog=EXAMPLES,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"featurenet {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=layout, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"featurenet_dist.cli.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+            command.add_argument("--quiet", action="store_true", help="print no progress")
+            command.set_defaults(command=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    args = build_parser(words[0]).parse_args(words)
+    with _messages(args.quiet), _sigterm_unwinds():
+        try:
+            args.command(args)
+        except FeatureNetError as error:
+            return _fail(str(error))
+        except OSError as error:
+            return _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+        except KeyboardInterrupt:
+            return _fail("Interrupted. With --run, the same command resumes.", status=128 + signal.SIGINT)
+    return 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print(f"featurenet: {message}", file=sys.stderr)
+    return status
+
+
+@contextmanager
+def _messages(quiet: bool) -> Iterator[None]:
+    handler, level, propagate = logging.StreamHandler(sys.stderr), log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.ERROR if quiet else logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+@contextmanager
+def _sigterm_unwinds() -> Iterator[None]:
+    """A scheduler's SIGTERM must release the run's lease and stop the cluster, as Ctrl-C does."""
+
+    def unwind(number: int, frame: FrameType | None) -> None:
+        raise SystemExit(_fail("Terminated. With --run, the same command resumes.", status=128 + number))
+
+    previous = signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,40 @@
+"""The flags for settings, and the printing of results, that subcommands share."""
+
+import argparse
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from featurenet_dist.settings import SPECS, Settings, read_toml, setting_name
+
+
+def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """Add `--config` and a flag for each setting."""
+    algorithm, resources = parser.add_argument_group("settings"), parser.add_argument_group("resources")
+    algorithm.add_argument("--config", metavar="FILE.toml", help="settings from a file; flags win over it")
+    for name, spec in SPECS.items():
+        if name not in without:
+            default = getattr(Settings, name)
+            (resources if spec.resource else algorithm).add_argument(
+                *spec.flags or [f"--{name.replace('_', '-')}"],
+                dest=name,
+                type=spec.kind,
+                metavar="|".join(spec.choices) or {int: "N", float: "X", str: "TEXT"}[spec.kind],
+                help=spec.help if default is None else f"{spec.help} (default: {default})",
+            )
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the user named, in the config file or by flag."""
+    config = read_toml(args.config) if args.config else {}
+    flags = {name: value for name in SPECS if (value := getattr(args, name, None)) is not None}
+    return {setting_name(key): value for key, value in config.items()} | flags
+
+
+def read_settings(args: argparse.Namespace) -> Settings:
+    return Settings(**given_settings(args))
+
+
+def print_result(args: argparse.Namespace, result: Mapping[str, Any], text: str) -> None:
+    """Print `result` for `--json`, and otherwise `text`."""
+    print(json.dumps(result, indent=2) if args.json else text)

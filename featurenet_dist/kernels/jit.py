@@ -1,0 +1,40 @@
+"""The numba defaults of every kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+from featurenet_dist.progress import log
+
+
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile on first use, cache on disk and release the GIL, so that our own threads can share the work.
+
+    There is no `fastmath` by default: it reorders sums and drops NaN checks.
+    """
+    if function is None:
+        return lambda function: kernel(function, **options)
+    options = {"nogil": True, "error_model": "numpy", **options}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # a read-only install with no writable home has nowhere to cache
+        return numba.njit(**options)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run. numba sends no event for a kernel that it finds in the cache."""
+
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("featurenet_dist."):
+            self.told = True
+            log.warning("Compiling kernels for this machine. This happens once; later runs reuse them.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,31 @@
+"""Messages and progress bars. Both go to stderr, and both follow the level of the `featurenet` logger."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+log = logging.getLogger("featurenet")
+
+SECONDS_BEFORE_BAR = 1.0
+SECONDS_BETWEEN_LINES = 10.0
+
+
+def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+    """Yield `items`. A long stage gets a bar on a terminal, and a plain line now and then in a batch log."""
+    if not log.isEnabledFor(logging.INFO):
+        yield from items
+    elif sys.stderr.isatty():
+        from tqdm import tqdm
+
+        yield from tqdm(items, desc=label, total=total, delay=SECONDS_BEFORE_BAR, leave=False)
+    else:
+        last_line = time.monotonic()
+        for done, item in enumerate(items, start=1):
+            yield item
+            if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+                log.info("%s: %d of %d", label, done, total)
+                last_line = time.monotonic()

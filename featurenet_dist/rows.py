@@ -1,0 +1,83 @@
+"""One way to read a block of rows, whether the matrix is in memory, in a file or in a lazy array."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.errors import InputError
+
+Block: TypeAlias = Any  # a 2-D NumPy array or a SciPy CSR array
+
+
+class Rows(ABC):
+    """A samples × features matrix that is read in blocks."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype
+    sparse: bool
+    #: Values held: every cell, or a sparse matrix's entries.
+    n_stored: int
+    #: Whether a pickled copy is small and reads for itself, so that workers can fetch their own blocks.
+    portable: bool
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Block:
+        """Rows `start` to `stop` as stored. The caller must not change them."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+class ArrayRows(Rows):
+    """Anything that can be sliced by rows: NumPy, SciPy CSR, Dask and zarr arrays."""
+
+    portable = False
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.shape, self.dtype, self.sparse = array.shape, np.dtype(array.dtype), sp.issparse(array)
+        self.n_stored = int(array.nnz) if self.sparse else int(array.shape[0]) * int(array.shape[1])
+
+    def read(self, start: int, stop: int) -> Block:
+        block = self.array[start:stop]
+        return sp.csr_array(block) if self.sparse else np.asarray(block)
+
+
+class NpyRows(Rows):
+    """A .npy file, mapped afresh for each block so that pages already read are let go."""
+
+    sparse = False
+    portable = True
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).resolve()
+        mapped = np.load(self.path, mmap_mode="r")
+        self.shape, self.dtype, self.n_stored = mapped.shape, mapped.dtype, mapped.size
+
+    def read(self, start: int, stop: int) -> Block:
+        return np.asarray(np.load(self.path, mmap_mode="r")[start:stop])
+
+
+def as_rows(X: Any) -> Rows:
+    """Wrap a matrix without copying or loading it."""
+    if isinstance(X, Rows):
+        rows = X
+    elif sp.issparse(X):
+        rows = ArrayRows(X.tocsr())
+    else:
+        array = X if hasattr(X, "chunks") else np.asarray(X)
+        if array.ndim != 2:
+            raise InputError(f"Expected a 2-D matrix of samples × features, got shape {array.shape}. Reshape it.")
+        rows = ArrayRows(array)
+    if rows.dtype.kind not in "biuf":
+        raise InputError(f"Expected real numbers, got values of type {rows.dtype}. Convert or leave out those columns.")
+    return rows
+
+
+def in_memory(X: Any) -> Block:
+    """The whole matrix, as a NumPy array or SciPy CSR array."""
+    rows = as_rows(X)
+    return rows.read(0, len(rows))
