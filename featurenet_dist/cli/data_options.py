@@ -1,0 +1,42 @@
+"""The flags that say how to read a data file, which subcommands share."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from featurenet_dist.progress import log
+
+if TYPE_CHECKING:
+    from featurenet_dist.io import Dataset, ReadOptions
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the data", "A COLUMN is a name, a number from 1, `first` or `last`.")
+    add, yes_or_no = group.add_argument, argparse.BooleanOptionalAction
+    add("--labels", metavar="COLUMN|FILE", help="each sample's class; may also be a row or a sheet")
+    add("--groups", metavar="COLUMN|FILE", help="samples that must stay in one fold, such as one patient's")
+    add("--batch", metavar="COLUMN|FILE", help="each sample's batch, which is not a feature")
+    add("--names", metavar="COLUMN", help="the samples' names (default: a leading column of text)")
+    add("--ignore", metavar="COLUMN,…", action="append", default=[], help="columns to leave out")
+    add("--keep", metavar="COLUMN,…", action="append", default=[], help="features with a name such as `y` or `id`")
+    add("--transpose", action=yes_or_no, help="samples are in columns (default: follow the labels)")
+    add("--header", action=yes_or_no, help="the first line names the columns (default: follow its cells)")
+    add("--matrix", metavar="NAME", help="the sheet, array or AnnData layer that holds the data")
+    add("--decimal", metavar="MARK", choices=(".", ","), help="the decimal mark, . or , (default: follow the cells)")
+    add("--encoding", metavar="NAME", help="of text files, such as cp1252 (default: UTF-8, or a byte-order mark's)")
+
+
+def read_options(args: argparse.Namespace) -> "ReadOptions":
+    from featurenet_dist.io import ReadOptions
+
+    return ReadOptions(**{option.name: getattr(args, option.name) for option in fields(ReadOptions)})
+
+
+def read_data(path: str, args: argparse.Namespace, columns: Sequence[str] | None = None) -> "Dataset":
+    """Read a data file as the flags say, and tell the user what was read."""
+    from featurenet_dist.io import read
+
+    dataset = read(path, read_options(args), columns)
+    log.info("%s", dataset.describe())
+    return dataset

@@ -1,0 +1,7 @@
+"""Users' file formats, in and out. docs/formats.md describes them."""
+
+from featurenet_dist.io.dataset import Dataset, ReadOptions
+from featurenet_dist.io.reading import read
+from featurenet_dist.io.writing import check_output, write_edges, write_features
+
+__all__ = ["Dataset", "ReadOptions", "check_output", "read", "write_edges", "write_features"]

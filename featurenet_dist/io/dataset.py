@@ -1,0 +1,79 @@
+"""What a reader is told, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file cannot say about itself. docs/formats.md explains each option.
+
+    A column is given by its name, by its number counted from 1, or as "first" or "last".
+    """
+
+    #: A column, or a file with a line for each sample. So are `groups` and `batch`.
+    labels: str | None = None
+    groups: str | None = None
+    batch: str | None = None
+    #: The column of sample names.
+    names: str | None = None
+    #: Columns to leave out.
+    ignore: Sequence[str] = ()
+    #: Columns that are features, although they look like labels or names.
+    keep: Sequence[str] = ()
+    #: Whether samples are in columns. None follows the labels.
+    transpose: bool | None = None
+    #: Whether the first line names the columns. None follows its cells.
+    header: bool | None = None
+    #: The sheet of a workbook, the array of a .npz or .mat file, or the layer of an AnnData file.
+    matrix: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("ignore", "keep"):  # JSON gives lists back, and a caller may give one name
+            value = getattr(self, name)
+            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+
+
+@dataclass
+class Dataset:
+    """A samples × features matrix and what is known about its rows and columns."""
+
+    #: A NumPy array, a SciPy CSR array or lazy `Rows`. An empty cell is NaN.
+    X: Any
+    row_names: Sequence[str] | None = None
+    column_names: Sequence[str] | None = None
+    #: One value for each row. Where a label is missing, the array holds objects and that one is None.
+    labels: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    batch: np.ndarray | None = None
+    #: Whether these are exported features that were fitted with their labels.
+    supervised: bool = False
+    source: str = ""
+    #: Where the names and labels came from, and what was left out.
+    notes: list[str] = field(default_factory=list)
+
+    def labelled(self) -> np.ndarray:
+        """Which rows have a label."""
+        if self.labels is None or self.labels.dtype != object:
+            return np.full(self.X.shape[0], self.labels is not None)
+        return np.array([label is not None for label in self.labels], dtype=bool)
+
+    def describe(self) -> str:
+        """One line that lets a user catch a misread."""
+        n_rows, n_columns = self.X.shape
+        facts = [f"{n_rows} samples × {n_columns} features", *self.notes]
+        if self.labels is None:
+            facts.append("no labels")
+        else:
+            labelled = self.labelled()
+            facts.append(f"{len(set(self.labels[labelled].tolist()))} classes")
+            if not labelled.all():
+                facts.append(f"{n_rows - labelled.sum()} unlabelled")
+        if self.supervised:
+            facts.append("marked as supervised features")
+        return (f"Read {self.source}: " if self.source else "") + "; ".join(facts)
