@@ -1,0 +1,168 @@
+"""zarr arrays in a `Folder`: every chunk is stored and has a checksum, so a gap is damage and never zeros.
+
+Chunks are written first. They count once a group's consolidated metadata lists them, which is one atomic write.
+"""
+
+import asyncio
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import zarr
+from zarr.abc.store import Store
+from zarr.storage import StorePath
+
+from featurenet_dist.errors import FeatureNetError, StoreError
+from featurenet_dist.store.folders import Folder
+from featurenet_dist.tasks import spans
+
+#: The content of one zarr.json.
+Node: TypeAlias = dict[str, Any]
+#: Nodes by their path below a group.
+Nodes: TypeAlias = dict[str, Node]
+
+METADATA = "zarr.json"
+CHUNK_BYTES = 8 * 2**20
+CHUNKS_READ_AT_ONCE = 4
+
+
+class FolderStore(Store):
+    """Lets zarr get and set whole objects in a `Folder`. Nothing is listed, as the metadata is consolidated."""
+
+    supports_writes = True
+    supports_deletes = supports_listing = False
+
+    def __init__(self, folder: Folder, read_only: bool = True) -> None:
+        super().__init__(read_only=read_only)
+        self.folder = folder
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FolderStore) and self.folder == other.folder
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        if not self.read_only:
+            return None  # chunks are written whole, so there is nothing to merge with
+        content = await asyncio.to_thread(self.folder.read, key)
+        if content is None:
+            raise damaged(self.folder.location, f"{key} is missing")
+        return prototype.buffer.from_array_like(content)
+
+    async def set(self, key: str, value: Any) -> None:
+        await asyncio.to_thread(self.folder.write, key, value.as_numpy_array())
+
+    def _unsupported(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("This store only gets and sets whole objects.")
+
+    exists = delete = get_partial_values = list = list_dir = list_prefix = _unsupported
+
+
+def array_node(shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...] | None = None) -> Node:
+    """Format 3 metadata, spelled out so that what is stored does not follow zarr's defaults."""
+    text = dtype.kind in "OUT"
+    if not text and dtype.kind not in "biuf":
+        raise TypeError(f"Only real numbers and text can be stored, not {dtype}.")
+    chunks = chunks or _even_chunks(shape, 32 if text else dtype.itemsize)
+    serializer = {"name": "vlen-utf8"} if text else {"name": "bytes", "configuration": {"endian": "little"}}
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [int(size) for size in shape],
+        "data_type": "string" if text else dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [int(size) for size in chunks]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": "" if text else dtype.type(0).item(),
+        "codecs": [{"configuration": {}} | serializer, {"name": "crc32c"}],
+        "attributes": {},
+    }
+
+
+def group_node(attributes: Mapping[str, Any], members: Nodes | None = None) -> Node:
+    node = {"zarr_format": 3, "node_type": "group", "attributes": dict(attributes)}
+    if members is not None:
+        # zarr expects the members of one group to be neighbours in this listing.
+        listing = {path: members[path] for path in sorted(members, key=lambda path: (path.count("/"), path))}
+        node["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": listing}
+    return node
+
+
+def members_of(group: Node) -> Nodes:
+    return (group.get("consolidated_metadata") or {}).get("metadata", {})
+
+
+def chunk_rows(node: Node) -> int:
+    return node["chunk_grid"]["configuration"]["chunk_shape"][0]
+
+
+def write_node(folder: Folder, path: str, node: Node) -> None:
+    folder.write(f"{path}/{METADATA}".lstrip("/"), json.dumps(node, default=np.generic.item).encode())
+
+
+def read_node(folder: Folder, path: str = "") -> Node | None:
+    key = f"{path}/{METADATA}".lstrip("/")
+    content = folder.read(key)
+    if content is None:
+        return None
+    with reading(folder.location, key):
+        return dict(json.loads(content.tobytes()))
+
+
+def write_chunks(folder: Folder, path: str, node: Node, values: np.ndarray, start: int = 0) -> None:
+    """Store whole chunks of rows from `start` on. One writer owns each chunk."""
+    store = StorePath(FolderStore(folder, read_only=False), path)
+    array = zarr.Array.from_dict(store, node).with_config({"write_empty_chunks": True})
+    if values.ndim == 0:
+        array[()] = values
+    elif values.size:
+        for first, last in spans(len(values), chunk_rows(node)):
+            array[start + first : start + last] = values[first:last]
+
+
+def write_array(folder: Folder, path: str, values: np.ndarray) -> Node:
+    """Store an array's chunks, and return the metadata that is still to be written."""
+    node = array_node(values.shape, values.dtype)
+    write_chunks(folder, path, node, values.astype(np.dtypes.StringDType()) if values.dtype.kind in "OU" else values)
+    return node
+
+
+def open_group(folder: Folder, path: str, node: Node) -> zarr.Group:
+    with reading(folder.location, f"{path}/{METADATA}".lstrip("/")):
+        # zarr rearranges the metadata that it is given.
+        return zarr.Group(zarr.AsyncGroup.from_dict(StorePath(FolderStore(folder), path), json.loads(json.dumps(node))))
+
+
+def read_array(array: Any, dtype: Any = None) -> np.ndarray:
+    """A whole zarr array, with little memory beside the result. Text comes as Python strings."""
+    values = np.empty(array.shape, dtype or (object if array.dtype.kind in "OUT" else array.dtype))
+    if values.ndim == 0:
+        values[...] = array[()]
+    elif values.size:
+        for start, stop in spans(len(values), CHUNKS_READ_AT_ONCE * array.chunks[0]):
+            values[start:stop] = array[start:stop]
+    return values
+
+
+@contextmanager
+def reading(location: str, what: str) -> Iterator[None]:
+    """Report a failed checksum, or anything else that cannot be decoded, as damage."""
+    try:
+        yield
+    except FeatureNetError:
+        raise
+    except (ValueError, TypeError, LookupError, RuntimeError, AssertionError) as error:
+        raise damaged(location, f"{what} cannot be decoded: {error}") from error
+
+
+def damaged(location: str, detail: str) -> StoreError:
+    return StoreError(f"{location} is damaged ({detail}). Restore it from a copy, or make it again.")
+
+
+def _even_chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """Chunks of whole rows. They are equal in size because zarr pads the last one."""
+    if not shape:
+        return ()
+    rows, *others = (max(size, 1) for size in shape)
+    n_chunks = math.ceil(rows * math.prod(others) * itemsize / CHUNK_BYTES)
+    return (math.ceil(rows / n_chunks), *others)

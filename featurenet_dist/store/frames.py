@@ -1,0 +1,83 @@
+"""Names and labels, as AnnData's `obs` and `var` tables."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from featurenet_dist.errors import InputError
+from featurenet_dist.store.arrays import Nodes, read_array
+from featurenet_dist.store.folders import Folder
+from featurenet_dist.store.layout import element_group, write_element
+
+ROW_COLUMNS = ("labels", "groups", "batch")
+#: The table's attribute that says where its names are: `_index`, `name`, or None if there are none.
+NAMES = "featurenet-names"
+TEXT = np.dtypes.StringDType()
+
+
+def check_lengths(n: int, noun: str, columns: Mapping[str, Any]) -> None:
+    for name, values in columns.items():
+        if values is not None and len(values) != n:
+            raise InputError(f"There are {n} {noun} but {len(values)} {name}. Give one for each.")
+
+
+def write_frame(folder: Folder, path: str, n: int, names: Any, columns: Mapping[str, Any]) -> Nodes:
+    """Store a table of `n` rows. Columns that are None are left out."""
+    present = {name: values for name, values in columns.items() if values is not None}
+    texts = None if names is None else [str(name) for name in names]
+    # AnnData wants a unique index, so names that repeat go in a column.
+    where = None if texts is None else "_index" if len(set(texts)) == n else "name"
+    order = [*(["name"] if where == "name" else []), *present]
+    nodes = {path: element_group("dataframe", {"_index": "_index", "column-order": order, NAMES: where})}
+    if where is not None:
+        nodes |= write_element(folder, f"{path}/{where}", np.array(texts, TEXT))
+    if where != "_index":
+        nodes |= write_element(folder, f"{path}/_index", np.arange(n).astype(TEXT))
+    for name, values in present.items():
+        nodes |= _write_column(folder, f"{path}/{name}", np.asarray(values))
+    return nodes
+
+
+def read_names(frame: Any) -> list[str] | None:
+    where = frame.attrs.get(NAMES, frame.attrs["_index"])
+    return None if where is None else [str(name) for name in read_column(frame, where).tolist()]
+
+
+def read_column(frame: Any, name: str) -> np.ndarray:
+    """A column in any of AnnData's encodings. Text, and anything with gaps, comes as objects, with None for a gap."""
+    element = frame[name]
+    kind = element.attrs.get("encoding-type", "")
+    if kind == "categorical":
+        codes = read_array(element["codes"])
+        categories = read_column(element, "categories")
+        if categories.dtype != object and (codes >= 0).all():
+            return categories[codes]
+        return np.append(categories.astype(object), np.array([None]))[codes]  # a gap has the code -1
+    if kind.startswith("nullable-"):
+        values, gaps = read_array(element["values"]), read_array(element["mask"])
+        return np.where(gaps, np.array(None), values.astype(object)) if gaps.any() else values
+    return read_array(element)
+
+
+def _write_column(folder: Folder, path: str, values: np.ndarray) -> Nodes:
+    if values.dtype.kind in "biuf":
+        return write_element(folder, path, values)
+    items = values.tolist()
+    distinct = [item for item in dict.fromkeys(items) if not _is_gap(item)]
+    numeric = bool(distinct) and all(isinstance(item, Real | np.bool_) for item in distinct)
+    categories, order = np.unique(
+        np.array(distinct) if numeric else np.array([str(item) for item in distinct], TEXT), return_inverse=True
+    )
+    code_of = dict(zip(distinct, order.tolist(), strict=True))
+    codes = np.array([code_of.get(item, -1) for item in items], np.int32)
+    return (
+        {path: element_group("categorical", {"ordered": False})}
+        | write_element(folder, f"{path}/categories", categories)
+        | write_element(folder, f"{path}/codes", codes)
+    )
+
+
+def _is_gap(item: Any) -> bool:
+    return item is None or (isinstance(item, float | np.floating) and np.isnan(item))
