@@ -1,0 +1,1 @@
+"""The K-τ graph: from rows to correlations to links."""

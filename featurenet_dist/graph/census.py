@@ -1,0 +1,123 @@
+"""One pass over the data: which rows are copies, which are constant, and whether every value is finite."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.graph.blocks import VALUES_PER_READ, blocks_of, rows_holding
+from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.random import STEP, mix
+from featurenet_dist.rows import Block, Rows
+from featurenet_dist.tasks import Engine, spans
+
+MAX_TASKS = 256
+UNLINKED = -1
+
+
+class Survey(NamedTuple):
+    """What one pass finds out about each row."""
+
+    hashes: np.ndarray  # (n, 2): 128 bits that are equal for equal rows, dense or sparse
+    constant: np.ndarray
+    n_bad: np.ndarray  # values that are NaN or infinite
+
+    def digest(self, n_columns: int) -> str:
+        return hashlib.sha256(self.hashes.tobytes() + str(n_columns).encode()).hexdigest()
+
+    @property
+    def zero(self) -> np.ndarray:
+        return ~self.hashes.any(axis=1)
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Which node of the graph stands for each row. Identical rows share one, and a constant row has none."""
+
+    of_row: np.ndarray
+
+    @classmethod
+    def merging(cls, hashes: np.ndarray, unlinked: np.ndarray) -> "Nodes":
+        order = np.lexsort(hashes.T)  # stable, so each run of copies starts with its first row
+        starts_run = np.r_[True, (hashes[order[1:]] != hashes[order[:-1]]).any(axis=1)]
+        first = np.empty(len(order), np.int64)
+        first[order] = order[starts_run][np.cumsum(starts_run) - 1]
+        is_node = (first == np.arange(len(first))) & ~unlinked
+        return cls(np.where(unlinked, UNLINKED, (np.cumsum(is_node) - 1)[first]))
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The first row of each node."""
+        highest_so_far = np.maximum.accumulate(np.r_[UNLINKED, self.of_row])
+        return np.flatnonzero(np.diff(highest_so_far))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def spread(self, vectors: np.ndarray) -> np.ndarray:
+        """One vector for each row: its node's, or the mean of the others."""
+        features = vectors[self.of_row]
+        unlinked = self.of_row == UNLINKED
+        if unlinked.any():
+            features[unlinked] = features[~unlinked].mean(axis=0, dtype=np.float64)
+        return features
+
+
+def task_spans(rows: Rows) -> list[tuple[int, int]]:
+    """Row ranges for a pass over the data."""
+    return spans(len(rows), max(rows_holding(rows, VALUES_PER_READ), -(-len(rows) // MAX_TASKS)))
+
+
+def survey(rows: Rows, engine: Engine) -> Survey:
+    found = engine.map(partial(_survey_span, rows), task_spans(rows), "Checking rows")
+    return Survey(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _survey_span(rows: Rows, span: tuple[int, int]) -> Survey:
+    found = map(_survey_block, blocks_of(rows, np.arange(*span)))
+    return Survey(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _survey_block(block: Block) -> Survey:
+    n, width = block.shape
+    found = Survey(np.empty((n, 2), np.uint64), np.empty(n, np.bool_), np.empty(n, np.int64))
+    if sp.issparse(block):
+        _survey_rows(block.data, block.indices, block.indptr, width, *found)
+    else:
+        indptr = np.arange(n + 1, dtype=np.int32) * np.int32(width)
+        _survey_rows(block.ravel(), np.arange(width, dtype=np.int32), indptr, width, *found)
+    return found
+
+
+@kernel
+def _survey_rows(
+    data: np.ndarray,
+    columns: np.ndarray,
+    indptr: np.ndarray,
+    width: int,
+    hashes: np.ndarray,
+    constant: np.ndarray,
+    n_bad: np.ndarray,
+) -> None:
+    """`columns` lists each value's column, or just once if all rows are full."""
+    for row in range(len(constant)):
+        values = data[indptr[row] : indptr[row + 1]]
+        where = columns if len(columns) < len(data) else columns[indptr[row] : indptr[row + 1]]
+        usual = values[0] if len(values) == width else 0.0
+        first_half = second_half = np.uint64(0)
+        different = bad = 0
+        for i in range(len(values)):
+            bits = np.float64(values[i]).view(np.uint64)
+            salt = np.uint64(where[i] + 1) * STEP
+            # Zeros add nothing, so a row hashes alike dense and sparse.
+            counts = np.uint64(values[i] != 0)
+            mixed = mix(bits ^ salt)
+            first_half += counts * mixed
+            second_half += counts * mix(mixed + salt)
+            different += values[i] != usual
+            bad += not abs(values[i]) < np.inf
+        hashes[row, 0], hashes[row, 1] = first_half, second_half
+        constant[row], n_bad[row] = different == 0, bad

@@ -1,0 +1,120 @@
+"""Panels: runs of rows, scaled so that the product of two rows is their similarity.
+
+A dense panel is {"points"}. A sparse one is {"data", "indices", "indptr", "offsets"}: centring would fill it, so a
+product is corrected instead, by subtracting the product of the two rows' offsets.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.rows import Block
+from featurenet_dist.tasks import Arrays
+
+
+def make_panel(blocks: Iterable[Block], n_rows: int, metric: str, dtype: type) -> Arrays:
+    """One panel from canonical blocks, which it overwrites. A row with no direction becomes zeros."""
+    points, pieces, done = None, [], 0
+    for block in blocks:
+        offsets = _standardise(block, metric)
+        if sp.issparse(block):
+            pieces.append({"data": block.data, "indices": block.indices, "indptr": block.indptr, "offsets": offsets})
+        else:
+            points = np.empty((n_rows, block.shape[1]), dtype) if points is None else points
+            points[done : done + len(block)] = block
+        done += block.shape[0]
+    return join_panels(pieces) if points is None else {"points": points}
+
+
+def join_panels(panels: list[Arrays]) -> Arrays:
+    if len(panels) == 1:
+        return panels[0]
+    joined = {name: np.concatenate([panel[name] for panel in panels]) for name in panels[0] if name != "indptr"}
+    if "indptr" in panels[0]:
+        lengths = np.concatenate([[0], *(np.diff(panel["indptr"]) for panel in panels)])
+        joined["indptr"] = np.cumsum(lengths, dtype=np.int32)
+    return joined
+
+
+def panel_length(panel: Arrays) -> int:
+    return len(panel["points"] if "points" in panel else panel["offsets"])
+
+
+def sparse_rows(panel: Arrays, width: int) -> sp.csr_array:
+    return sp.csr_array((panel["data"], panel["indices"], panel["indptr"]), shape=(panel_length(panel), width))
+
+
+def _standardise(block: Block, metric: str) -> np.ndarray:
+    n, width = block.shape
+    if sp.issparse(block):
+        data, indptr = block.data, block.indptr
+    else:
+        data, indptr = block.ravel(), np.arange(n + 1, dtype=np.int32) * np.int32(width)
+    if metric == "spearman":
+        _rank_rows(data, indptr, width)
+    offsets = np.zeros(n)
+    _scale_rows(data, indptr, width, metric != "cosine", offsets)
+    return offsets
+
+
+# These sums stand apart so that they alone may be reordered, which vectorises them.
+@kernel(fastmath={"reassoc"})
+def _sum(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@kernel(fastmath={"reassoc"})
+def _size(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += abs(values[i])
+    return total
+
+
+@kernel(fastmath={"reassoc"})
+def _sum_of_squares(values: np.ndarray, around: float) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += (values[i] - around) ** 2
+    return total
+
+
+@kernel
+def _scale_rows(data: np.ndarray, indptr: np.ndarray, width: int, centre: bool, offsets: np.ndarray) -> None:
+    for row in range(len(offsets)):
+        values = data[indptr[row] : indptr[row + 1]]
+        full = len(values) == width
+        # Shifting by a value of the row is exact where it matters most: near 1e9, with a spread of 1.
+        shift = values[0] if centre and full else 0.0
+        for i in range(len(values)):
+            values[i] -= shift
+        size = _size(values)
+        if size == 0:
+            continue
+        unit = 2.0 ** -min(max(np.floor(np.log2(size)), -1000), 1000)  # so that squares neither overflow nor vanish
+        for i in range(len(values)):
+            values[i] *= unit
+        mean = _sum(values) / width if centre else 0.0
+        scale = (_sum_of_squares(values, mean) + (width - len(values)) * mean**2) ** -0.5
+        removed = mean if full else 0.0
+        for i in range(len(values)):
+            values[i] = (values[i] - removed) * scale
+        offsets[row] = (mean - removed) * scale * np.sqrt(width)
+
+
+@kernel
+def _rank_rows(data: np.ndarray, indptr: np.ndarray, width: int) -> None:
+    """Replace values by their ranks, ties averaged, shifted so that zeros which are not stored keep rank zero."""
+    for row in range(len(indptr) - 1):
+        values = data[indptr[row] : indptr[row + 1]]
+        ordered = np.sort(values)
+        hidden = width - len(values)
+        zero_rank = np.searchsorted(ordered, 0.0) + hidden / 2
+        ranks = (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")) / 2
+        for i in range(len(values)):
+            values[i] = ranks[i] + hidden * (values[i] > 0) - zero_rank

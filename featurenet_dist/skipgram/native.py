@@ -1,0 +1,113 @@
+"""Our trainer: its schedule, its state, and the threads that run its rounds."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurenet_dist.kernels.alias import fill_alias
+from featurenet_dist.kernels.simd import LANES, aligned_zeros, padded
+from featurenet_dist.skipgram.rounds import N_COUNTERS, Job, Scratch, work
+from featurenet_dist.skipgram.tiles import scratch_shape
+
+NOISE_POWER = 0.75
+TUNE = dict(visits=8, copies=2.0, saturation=8.0, lane_nodes=16, init=1.0)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How walks are dealt into rounds. It follows from the graph's size alone, so every machine trains alike."""
+
+    shards: int
+    walks_per_shard: int
+    lanes: int
+
+    @classmethod
+    def for_graph(cls, n_nodes: int, walk_length: int) -> "Schedule":
+        shards = 1 if n_nodes < 512 else int(np.clip(2 ** int(np.log2(n_nodes / 4096)), 2, 32))
+        # A small graph has too few nodes to keep sixteen walks apart.
+        lanes = int(np.clip(n_nodes // TUNE["lane_nodes"], 1, LANES))
+        tokens = min(TUNE["visits"] * n_nodes // shards, 40_000 if n_nodes < 32_768 else 10_000)
+        return cls(shards, lanes * max(1, tokens // (walk_length * lanes)), lanes)
+
+    @property
+    def walks_per_round(self) -> int:
+        return self.shards * self.walks_per_shard
+
+
+class SkipGram:
+    """One epoch over `total_walks` walks, fed in order. `weights` and `walks_done` are its whole state."""
+
+    def __init__(
+        self, visits: np.ndarray, *, d: int, window: int, walk_length: int, total_walks: int, seed: int, threads: int
+    ) -> None:
+        n, width = len(visits), padded(d)
+        schedule = Schedule.for_graph(n, walk_length)
+        batches = schedule.walks_per_shard // schedule.lanes
+        n_negatives = (batches * walk_length + LANES) * LANES
+        # The blank row, and one that `_localise` writes before it knows whether a node is new.
+        capacity = min(n, schedule.walks_per_shard * walk_length + n_negatives) + 2
+
+        self.walks_done = 0
+        self.weights = aligned_zeros(2, n, width)
+        self.weights[0, :, :d] = np.random.default_rng(seed).uniform(-1 / d, 1 / d, (n, d)) * TUNE["init"]
+        self._job = Job(
+            self.weights,
+            _noise_table(visits),
+            _damping(visits / visits.sum(), schedule, window, walk_length),
+            np.zeros((schedule.shards, capacity), np.int32),
+            np.zeros((schedule.shards, 2), np.int64),
+            aligned_zeros(schedule.shards, 2, capacity, width),
+            *(d, window, schedule.lanes, schedule.walks_per_shard, total_walks, seed),
+        )
+        self._scratches = [
+            Scratch(
+                np.zeros(n, np.int32),
+                np.zeros((batches, walk_length, LANES), np.int32),
+                np.zeros(max(n_negatives, capacity), np.int32),
+                np.zeros(capacity, np.float32),
+                aligned_zeros(*scratch_shape(width, window)),
+            )
+            for _ in range(min(threads, schedule.shards))
+        ]
+        self._helpers = ThreadPoolExecutor(max(1, len(self._scratches) - 1))
+
+    def train(self, walks: np.ndarray) -> None:
+        """Train on the next walks, which are whole rounds unless they are the last."""
+        walks = np.ascontiguousarray(walks, np.int32).view()
+        walks.flags.writeable = False
+        counters = np.zeros(N_COUNTERS, np.int64)
+
+        def take_jobs(scratch: Scratch) -> None:
+            while not work(self._job, scratch, walks, self.walks_done, len(self._scratches), counters):
+                time.sleep(0)
+
+        helping = [self._helpers.submit(take_jobs, scratch) for scratch in self._scratches[1:]]
+        take_jobs(self._scratches[0])
+        for helper in helping:
+            helper.result()
+        self.walks_done += len(walks)
+
+    def vectors(self) -> np.ndarray:
+        return self.weights[0, :, : self._job.d].copy()
+
+
+def _noise_table(visits: np.ndarray) -> np.ndarray:
+    n = len(visits)
+    table = np.empty((n, 2), np.int32)
+    arrays = np.array([0, n]), np.arange(n, dtype=np.int32), (visits**NOISE_POWER).astype(np.float32)
+    for array in arrays:
+        array.flags.writeable = False
+    fill_alias(*arrays, table)
+    return table
+
+
+def _damping(frequency: np.ndarray, schedule: Schedule, window: int, walk_length: int) -> np.ndarray:
+    """Smaller steps for busy nodes, whose many stale copies would all correct the same error and overshoot."""
+    copies_in_tiles = frequency * schedule.lanes * (2 * window + 1)
+    pace = 1 / np.maximum(1, copies_in_tiles / TUNE["copies"])
+    # A rarely visited row needs the sum of the shards' changes. One that each shard settles alone needs their mean.
+    settled = frequency * pace * schedule.walks_per_shard * walk_length / TUNE["saturation"]
+    kept = (1 + settled) / (1 + schedule.shards * settled)
+    return np.column_stack([pace, kept]).astype(np.float32)

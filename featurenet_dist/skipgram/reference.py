@@ -1,0 +1,41 @@
+"""gensim's Word2Vec on the same walks: the reference for quality."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from featurenet_dist.skipgram.rounds import FIRST_RATE, LAST_RATE
+from featurenet_dist.skipgram.tiles import NEGATIVES
+
+
+def train_with_gensim(
+    shards: Iterable[np.ndarray], visits: np.ndarray, *, d: int, window: int, total_walks: int, seed: int
+) -> np.ndarray:
+    """One vector for each node. It uses one worker, because with more gensim's result varies from run to run."""
+    from gensim.models import Word2Vec
+
+    # gensim's default subsampling would discard most of a small graph's corpus.
+    model = Word2Vec(vector_size=d, window=window, sg=1, negative=NEGATIVES, sample=0, min_count=0, workers=1, seed=seed)
+    model.build_vocab_from_freq(dict(enumerate(visits.tolist())))
+    sentences = _Once(walk.tolist() for walks in shards for walk in walks)
+    model.train(sentences, total_examples=total_walks, epochs=1, start_alpha=FIRST_RATE, end_alpha=LAST_RATE)
+    sentences.raise_failure()
+    return model.wv.vectors[[model.wv.key_to_index[node] for node in range(len(visits))]]
+
+
+class _Once:
+    """gensim refuses a generator, though one epoch reads it once, and would wait for ever if it raised."""
+
+    def __init__(self, sentences: Iterable[list[int]]) -> None:
+        self._sentences = sentences
+        self._failure: Exception | None = None
+
+    def __iter__(self) -> Iterable[list[int]]:
+        try:
+            yield from self._sentences
+        except Exception as failure:
+            self._failure = failure
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure

@@ -1,0 +1,173 @@
+"""Parallel training that gives one result on any number of threads.
+
+In a round, a fixed number of shards each train a private copy of the rows that they touch, from the same weights. Their
+changes are then added in shard order. Threads claim these jobs by ticket inside the kernel, since a round is too short
+to go back to Python.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from featurenet_dist.kernels import atomics
+from featurenet_dist.kernels.alias import resolve
+from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.random import STEP, below, mix, stream
+from featurenet_dist.kernels.simd import LANES, element, load, prefetch, splat, store
+from featurenet_dist.skipgram.tiles import train_tiles
+
+FIRST_RATE, LAST_RATE = 0.025, 0.0001
+NEGATIVE_STREAMS, WINDOW_STREAMS = 2, 3
+#: Places in the shared counters, a cache line apart.
+CLAIMED, FINISHED, N_COUNTERS = 0, 16, 32
+SPINS_BEFORE_YIELD = 200_000
+#: How many rows ahead to ask memory for.
+AHEAD = 16
+
+
+class Job(NamedTuple):
+    """What all threads share. Row 0 of a shard's private copy is blank, and fills lanes that have no walk."""
+
+    weights: np.ndarray  # (input and output, nodes, width)
+    noise: np.ndarray  # alias table of the negatives
+    damping: np.ndarray  # (nodes, 2): the pace within a shard, and the share of a shard's change that is kept
+    touched: np.ndarray  # (shards, capacity): the node behind each private row, those on walks first
+    n_touched: np.ndarray  # (shards, input and output)
+    changes: np.ndarray  # (shards, input and output, capacity, width)
+    d: int
+    window: int
+    lanes: int
+    walks_per_shard: int
+    total_walks: int
+    seed: int
+
+
+class Scratch(NamedTuple):
+    """What each thread has to itself."""
+
+    private_row: np.ndarray  # (nodes,), zero between jobs
+    tokens: np.ndarray
+    negatives: np.ndarray
+    pace: np.ndarray
+    tiles: np.ndarray
+
+
+@kernel
+def work(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int, n_mergers: int, counters: np.ndarray) -> bool:
+    """Take jobs until `walks` are trained, and return True; or return False after a long wait, to give up the core."""
+    n_shards = len(job.touched)
+    per_round = n_shards + n_mergers
+    n_rounds = -(-len(walks) // (n_shards * job.walks_per_shard))
+    spins = 0
+    while spins < SPINS_BEFORE_YIELD:
+        ticket = atomics.read(counters, CLAIMED)
+        if ticket >= n_rounds * per_round:
+            return True
+        place = ticket % per_round
+        phase_start = ticket - place + (n_shards if place >= n_shards else 0)
+        while atomics.read(counters, FINISHED) < phase_start and spins < SPINS_BEFORE_YIELD:
+            spins += 1
+        if spins < SPINS_BEFORE_YIELD and atomics.claim(counters, CLAIMED, ticket):
+            if place < n_shards:
+                start = (ticket // per_round * n_shards + place) * job.walks_per_shard
+                _train_shard(job, scratch, walks[start : start + job.walks_per_shard], first_walk + start, place)
+            else:
+                _merge(job, scratch.negatives, place - n_shards, n_mergers)
+            atomics.increment(counters, FINISHED)
+            spins = 0
+    return False
+
+
+@kernel
+def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int, shard: int) -> None:
+    touched, changes, private_row = job.touched[shard], job.changes[shard], scratch.private_row
+    n_batches, length = -(-len(walks) // job.lanes), walks.shape[1]
+    tokens, negatives = scratch.tokens[:n_batches], scratch.negatives[: (n_batches * length + LANES) * LANES]
+
+    count = 1
+    for batch in range(n_batches):
+        for lane in range(LANES):
+            walk = batch * job.lanes + lane
+            if lane < job.lanes and walk < len(walks):
+                count = _localise(walks[walk], tokens[batch, :, lane], private_row, touched, count)
+            else:
+                tokens[batch, :, lane] = 0
+    job.n_touched[shard, 0] = count
+    _draw_negatives(job.noise, stream(job.seed, NEGATIVE_STREAMS, first_walk), negatives)
+    job.n_touched[shard, 1] = count = _localise(negatives, negatives, private_row, touched, count)
+
+    for row in range(1, count):
+        private_row[np.uint32(touched[row])] = 0
+        scratch.pace[row] = element(job.damping, 2 * touched[row])
+    for side in range(2):
+        _copy_rows(job.weights[side], touched, job.n_touched[shard, side], changes[side])
+    rate = FIRST_RATE + (LAST_RATE - FIRST_RATE) * (first_walk + len(walks) / 2) / job.total_walks
+    state = stream(job.seed, WINDOW_STREAMS, first_walk)
+    train_tiles(tokens, negatives, changes[0], changes[1], scratch.pace, job.d, job.window, rate, state, scratch.tiles)
+    for side in range(2):
+        _keep_changes(job.weights[side], touched, job.n_touched[shard, side], job.damping, changes[side])
+
+
+@kernel(forceinline=True)
+def _localise(nodes: np.ndarray, rows: np.ndarray, private_row: np.ndarray, touched: np.ndarray, count: int) -> int:
+    """Write each node's private row into `rows`, giving new nodes the next free ones."""
+    for i in range(len(nodes)):
+        node = np.uint32(nodes[i])
+        prefetch(private_row, nodes[min(i + AHEAD, len(nodes) - 1)])
+        is_new = private_row[node] == 0
+        rows[i] = private_row[node] = private_row[node] + is_new * count
+        touched[np.uint64(count)] = node
+        count += is_new
+    return count
+
+
+@kernel(forceinline=True)
+def _draw_negatives(noise: np.ndarray, state: np.uint64, negatives: np.ndarray) -> None:
+    for i in range(len(negatives)):
+        bits = mix(state + np.uint64(i) * STEP)
+        slot = below(bits, len(noise))
+        negatives[i] = resolve(noise, slot, slot, bits)
+
+
+@kernel(forceinline=True)
+def _copy_rows(weights: np.ndarray, touched: np.ndarray, count: int, private: np.ndarray) -> None:
+    width = weights.shape[1]
+    for row in range(1, count):
+        prefetch(weights, element(touched, min(row + AHEAD, count - 1)) * width)
+        for column in range(0, width, LANES):
+            store(private, row * width + column, load(weights, element(touched, row) * width + column))
+
+
+@kernel(forceinline=True)
+def _keep_changes(weights: np.ndarray, touched: np.ndarray, count: int, damping: np.ndarray, private: np.ndarray) -> None:
+    width = weights.shape[1]
+    for row in range(1, count):
+        node = element(touched, row)
+        prefetch(weights, element(touched, min(row + AHEAD, count - 1)) * width)
+        kept = splat(element(damping, 2 * node + 1))
+        for column in range(0, width, LANES):
+            at = row * width + column
+            store(private, at, (load(private, at) - load(weights, node * width + column)) * kept)
+
+
+@kernel
+def _merge(job: Job, mine: np.ndarray, merger: int, n_mergers: int) -> None:
+    """Add every shard's changes to one range of nodes."""
+    _, n, width = job.weights.shape
+    low, high = n * merger // n_mergers, n * (merger + 1) // n_mergers
+    for shard in range(len(job.touched)):
+        touched = job.touched[shard]
+        for side in range(2):
+            weights, changes = job.weights[side], job.changes[shard, side]
+            count = 0
+            for row in range(1, job.n_touched[shard, side]):
+                mine[np.uint64(count)] = row
+                count += (low <= element(touched, row)) & (element(touched, row) < high)
+            for i in range(count):
+                soon = element(mine, min(i + AHEAD, count - 1))
+                prefetch(weights, element(touched, soon) * width)
+                prefetch(changes, soon * width)
+                row = element(mine, i)
+                for column in range(0, width, LANES):
+                    at = element(touched, row) * width + column
+                    store(weights, at, load(weights, at) + load(changes, row * width + column))

@@ -1,0 +1,80 @@
+"""The read-only arrays that every walker shares, and the task that turns them into a shard of walks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.kernels.alias import fill_alias
+from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.parallel import on_threads
+from featurenet_dist.tasks import Arrays
+from featurenet_dist.walks.kernel import fill_walks
+
+#: Up to here the adjacency matrix is kept as bits (32 MB), which answer "are these linked?" in one read.
+MAX_BITSET_NODES = 16_384
+LINKS_PER_TASK = 2**17
+
+
+def walk_tables(graph: sp.csr_array, threads: int = 1) -> Arrays:
+    """Tables for a symmetric graph with sorted indices, positive weights and no unlinked node."""
+    n = graph.shape[0]
+    indptr = _frozen(graph.indptr, np.int64)
+    indices, weights = _frozen(graph.indices, np.int32), _frozen(graph.data, np.float32)
+    alias = np.empty((graph.nnz, 2), np.int32)
+    strength = np.empty((n, 2), np.float32)
+    bitset = np.zeros((n, -(-n // 64)) if n <= MAX_BITSET_NODES else (0, 0), np.int64)
+
+    def fill(span: tuple[int, int]) -> None:
+        start, stop = span
+        fill_alias(indptr[start : stop + 1], indices, weights, alias)
+        _fill_summaries(indptr[start : stop + 1], indices, weights, strength[start:stop], bitset[start:stop])
+
+    cuts = np.unique([*np.searchsorted(indptr, np.arange(0, graph.nnz, LINKS_PER_TASK)), n]).tolist()
+    on_threads(fill, list(zip(cuts, cuts[1:], strict=False)), threads)
+    tables = {"indptr": indptr, "indices": indices, "weights": weights}
+    return tables | {"alias": alias, "strength": strength, "bitset": bitset}
+
+
+@dataclass(frozen=True)
+class Walker:
+    """Walk number w starts at node `starts[w % n]` and has its own random stream, however the walks are sharded."""
+
+    p: float
+    q: float
+    length: int
+    seed: int
+
+    def with_starts(self, tables: Arrays) -> Arrays:
+        order = np.random.default_rng(self.seed).permutation(len(tables["strength"]))
+        return {**tables, "starts": order.astype(np.int32)}
+
+    def __call__(self, tables: Arrays, span: tuple[int, int]) -> np.ndarray:
+        """Walks `span[0]` to `span[1]`, shape (walks, length)."""
+        walks = np.empty((span[1] - span[0], self.length), np.int32)
+        names = ("indptr", "indices", "weights", "alias", "strength", "bitset", "starts")
+        fill_walks(*(_frozen(tables[name]) for name in names), 1 / self.p, 1 / self.q, self.seed, span[0], walks)
+        return walks
+
+
+def _frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    # Ray hands out read-only arrays, for which numba would compile everything a second time.
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _fill_summaries(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, strength: np.ndarray, bitset: np.ndarray
+) -> None:
+    """Each node's total weight, its heaviest link's share of that, and its row of the bitset."""
+    for node in range(len(strength)):
+        total = heaviest = 0.0
+        for weight in weights[indptr[node] : indptr[node + 1]]:
+            total += weight
+            heaviest = max(heaviest, weight)
+        strength[node, 0], strength[node, 1] = total, heaviest / total
+        if len(bitset):
+            for neighbour in indices[indptr[node] : indptr[node + 1]]:
+                bitset[node, neighbour >> 6] |= np.int64(1) << (neighbour & 63)
