@@ -31,6 +31,9 @@ class Engine(Protocol):
     def host(self, stage: Callable[["Engine"], Result], memory: int) -> Result:
         """Run a stage that needs one machine's cores and `memory` bytes. Its engine need only `stream`."""
 
+    def check_visible(self, location: str) -> None:
+        """Raise a `ClusterError` unless every worker sees this file, folder or URL, which must exist by now."""
+
 
 class Workspace(Protocol):
     """Named parts, each a few arrays. A name stands for its content, so writing it twice is harmless."""

@@ -72,6 +72,9 @@ class ThreadEngine:
     def host(self, stage: Callable[[Engine], Result], memory: int) -> Result:
         return stage(self)
 
+    def check_visible(self, location: str) -> None:
+        """Threads see what their process sees."""
+
     @contextmanager
     def _pool(self) -> Iterator[ThreadPoolExecutor]:
         pool = ThreadPoolExecutor(self.workers, thread_name_prefix="featurenet")

@@ -1,0 +1,183 @@
+"""Start a quiet, authenticated Ray, or find a running one, and connect this process to it."""
+
+import faulthandler
+import logging
+import os
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from featurenet_dist.engines import with_node_addresses
+from featurenet_dist.engines.keys import KEY_ADVICE, checked_key, key_path, ray_token
+from featurenet_dist.engines.network import LOOPBACK, RAY_PORT, is_loopback, own_addresses, reach, split_address
+from featurenet_dist.engines.resources import usable_cores, usable_memory
+from featurenet_dist.engines.service import Service, private_folder
+from featurenet_dist.errors import ClusterError
+from featurenet_dist.progress import log
+from featurenet_dist.settings import Settings
+from featurenet_dist.tasks import Arrays, Item, Result
+
+SAFEGUARDS = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or a job under `uv run` would upload its working folder
+    "RAY_gcs_rpc_server_reconnect_timeout_s": "30",
+}
+NODE_SETTINGS = {
+    "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",
+    # A silent node counts as lost after about twenty seconds, not a minute.
+    "RAY_health_check_period_ms": "1000",
+    "RAY_health_check_timeout_ms": "5000",
+    "RAY_health_check_failure_threshold": "4",
+}
+
+
+@dataclass
+class RaySession:
+    """This process's connection to Ray."""
+
+    address: str
+    #: Whether the cluster is this process's own, on loopback.
+    local: bool
+    cpus: int
+    dashboard_url: str | None
+    #: Tells where the dashboard's token is, without showing it.
+    login_hint: str
+    #: Each walk actor and its node's id. They stay warm for as long as the session lasts.
+    actors: dict[Any, str] = field(default_factory=dict)
+
+    def stream(
+        self, task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+    ) -> Generator[Result, None, None]:
+        from featurenet_dist.engines.ray_stream import stream  # imports Ray, which must wait for the session
+
+        return stream(self.actors, task, shared, items)
+
+
+_open_sessions: list[RaySession] = []
+
+
+@contextmanager
+def ray_session(settings: Settings, dashboard: bool = False) -> Iterator[RaySession]:
+    """Connect to the Ray at `settings.ray`, or to a local one that lasts as long as the block.
+
+    A process has one connection, so a session opened inside another is the same session.
+    """
+    settings = with_node_addresses(settings)
+    if _open_sessions and (settings.ray is None or not _open_sessions[0].local):
+        yield _open_sessions[0]
+        return
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        raise ClusterError("This process is already connected to another Ray. Call ray.shutdown() first.")
+    with ExitStack() as stack:
+        session = _join(stack, settings.ray) if settings.ray else _start(stack, settings, dashboard)
+        _open_sessions.append(session)
+        stack.callback(_open_sessions.clear)
+        yield session
+
+
+def ray_service(folder: Path, token: str, host: str, **options: Any) -> Service:
+    """Start one node's Ray servers. `options` are those of `ray_node.run`."""
+    environment = _environment(token, host) | NODE_SETTINGS
+    return Service("Ray", folder, {"host": host, **options}, environment)
+
+
+def _environment(token: str | None, host: str) -> dict[str, str]:
+    # Despite its name, this switch is what keeps Ray on loopback on Linux too.
+    confined = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if is_loopback(host) else "1"}
+    return SAFEGUARDS | confined | ({"RAY_AUTH_TOKEN": token} if token else {})
+
+
+def _start(stack: ExitStack, settings: Settings, dashboard: bool) -> RaySession:
+    log.info("Starting Ray on this machine.")
+    folder, token = stack.enter_context(private_folder()), secrets.token_hex(32)
+    (folder / "token").write_text(token)
+    cores, memory = usable_cores(settings.n_jobs), settings.memory_bytes or usable_memory()
+    service = stack.enter_context(
+        ray_service(folder, token, LOOPBACK, port=0, head=None, cores=cores, memory=memory, dashboard=dashboard)
+    )
+    with _driver_state(stack, token, LOOPBACK):  # imports Ray while its servers start
+        node = service.ready()
+        _connect(stack, node["address"], LOOPBACK)
+    return RaySession(node["address"], True, cores, node["dashboard"], f"Its token is in {folder / 'token'}.")
+
+
+def _join(stack: ExitStack, given: str) -> RaySession:
+    if "://" in given:
+        raise ClusterError(f"Give Ray's address as host:port, such as head-node:{RAY_PORT}, not {given}.")
+    host, port = split_address(given, RAY_PORT)
+    head = reach(host, port, "Ray")[1]
+    # With no key of ours, Ray looks for a token in its own usual places.
+    token = ray_token(checked_key(key_path())) if key_path().exists() else None
+    with _driver_state(stack, token, head):
+        context = _connect(stack, f"{head}:{port}", _node_here(f"{head}:{port}"))
+    import ray
+
+    url = f"http://{context.dashboard_url}" if context.dashboard_url else None
+    cpus = int(ray.cluster_resources().get("CPU", 0))
+    return RaySession(f"{head}:{port}", False, cpus, url, "`featurenet node --show-token` prints its token.")
+
+
+def _node_here(address: str) -> str:
+    """The address of the cluster's node on this machine. Ray lets a program connect only through one."""
+    from ray._raylet import GcsClient
+
+    try:
+        nodes = GcsClient(address=address).get_all_node_info(timeout=10).values()
+    except Exception as error:
+        raise ClusterError(f"Ray at {address} refused this machine, or is not Ray. {KEY_ADVICE}") from error
+    for node in nodes:
+        if node.state == node.ALIVE and node.node_manager_address in own_addresses():
+            return node.node_manager_address
+    raise ClusterError(
+        f"This machine is not a node of the Ray cluster at {address}. Run the command on a node, or, for anything"
+        " but `tune`, give --dask, which works from any machine."
+    )
+
+
+def _connect(stack: ExitStack, address: str, host: str) -> Any:
+    import ray
+
+    stack.callback(ray.shutdown)
+    try:
+        return ray.init(address, _node_ip_address=host, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError) as error:
+        raise ClusterError(f"Cannot use Ray at {address}: {error.__cause__ or error}") from error
+
+
+@contextmanager
+def _driver_state(stack: ExitStack, token: str | None, host: str) -> Iterator[None]:
+    """Give Ray its settings while it connects, then undo what it did to this process."""
+    environment, hook, dumps_faults = dict(os.environ), sys.excepthook, faulthandler.is_enabled()
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    os.environ.update(_environment(token, host))
+    try:
+        from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader
+
+        # Ray reads these once, and may have been imported or connected before.
+        constants = {"ENABLE_RAY_CLUSTER": not is_loopback(host), "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+        stack.callback(vars(ray_constants).update, {name: getattr(ray_constants, name) for name in constants})
+        vars(ray_constants).update(constants)
+        AuthenticationTokenLoader.instance().reset_cache()
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        yield
+    finally:
+        _restore_environment(environment)
+        sys.excepthook = hook
+        if not dumps_faults:
+            faulthandler.disable()
+        if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _restore_environment(saved: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - saved.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in saved.items() if os.environ.get(name) != value})

@@ -1,0 +1,130 @@
+"""Stream tasks' results from Ray actors, in order, to the one process that consumes them."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from featurenet_dist.errors import ClusterError
+from featurenet_dist.tasks import Arrays, Item, Result
+
+#: One trainer consumes every shard, and more actors than this would only wait for it.
+MOST_ACTORS = 64
+AHEAD_PER_ACTOR = 2
+#: After this long, an idle actor is given the awaited item as well.
+SECONDS_BEFORE_BACKUP = 5.0
+MOST_FAILURES = 4
+
+
+class Walker:
+    """Holds nothing of a job between calls, so a new one can take its place, and the next job can use it."""
+
+    def __init__(self) -> None:
+        if hasattr(os, "nice"):
+            os.nice(10)  # on the trainer's machine, the trainer goes first
+
+    def run(self, job: tuple[Callable[[Arrays, Any], Any], Arrays], item: Any) -> Any:
+        task, shared = job
+        return task(shared, item)
+
+
+@dataclass
+class _Request:
+    item: Any
+    #: The result of each attempt that may yet succeed, and the actor making it.
+    attempts: dict[Any, Any] = field(default_factory=dict)
+    failures: int = 0
+
+
+def stream(
+    actors: dict[Any, str], task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+) -> Generator[Result, None, None]:
+    """See `tasks.Engine.stream`. Actors map `shared`, read-only, from their node's object store."""
+    pool = _Pool(actors, ray.put((task, dict(shared))))
+    window: deque[_Request] = deque()
+    try:
+        for item in items:
+            window.append(_Request(item))
+            pool.submit(window[-1])
+            while len(window) > AHEAD_PER_ACTOR * len(actors):
+                yield pool.result(window.popleft())
+        while window:
+            yield pool.result(window.popleft())
+    finally:
+        pool.job = None  # frees the store even while a traceback keeps this frame alive
+
+
+class _Pool:
+    """The session's actors at work on one job."""
+
+    def __init__(self, actors: dict[Any, str], job: Any) -> None:
+        self.actors, self.job = actors, job
+        self._running: dict[Any, Any] = {}
+        self._staff()
+
+    def submit(self, request: _Request, actor: Any = None) -> None:
+        actor = actor or min(self.actors, key=self._loads().__getitem__)
+        reference = actor.run.remote(self.job, request.item)
+        request.attempts[reference] = self._running[reference] = actor
+
+    def result(self, request: _Request) -> Any:
+        while True:
+            ready, _ = ray.wait(list(request.attempts), timeout=SECONDS_BEFORE_BACKUP)
+            if not ready:
+                self._back_up(request)
+                continue
+            try:
+                return ray.get(ready[0])
+            except RayTaskError as error:
+                if not isinstance(error.cause, RayError):
+                    raise error.cause from None
+                self._retry(request, ready[0], error)
+            except RayError as error:
+                self._retry(request, ready[0], error)
+
+    def _back_up(self, request: _Request) -> None:
+        loads = self._loads()
+        idle = [actor for actor in self.actors if not loads[actor] and actor not in request.attempts.values()]
+        if idle:
+            self.submit(request, idle[0])
+
+    def _retry(self, request: _Request, failed: Any, error: Exception) -> None:
+        actor = request.attempts.pop(failed)
+        if self.actors.pop(actor, None):
+            ray.kill(actor)
+        request.failures += 1
+        if request.failures == MOST_FAILURES:
+            raise ClusterError(
+                "One shard of walks ended several Ray actors in turn, most likely for want of memory. Give the nodes"
+                " more, or lower --workers."
+            ) from error
+        self._staff()
+        if not request.attempts:
+            self.submit(request)
+
+    def _loads(self) -> Counter[Any]:
+        """Each actor's unfinished calls. A stalled actor keeps its load, and so is passed over."""
+        references = list(self._running)
+        if references:
+            for finished in ray.wait(references, num_returns=len(references), timeout=0)[0]:
+                del self._running[finished]
+        return Counter(self._running.values())
+
+    def _staff(self) -> None:
+        """Keep an actor for each core of each live node, spread over the nodes if there are too many."""
+        cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
+        for actor in [actor for actor, node in self.actors.items() if node not in cores]:
+            del self.actors[actor]
+        present = Counter(self.actors.values())
+        places = sorted((rank, node) for node, count in cores.items() for rank in range(present[node], count))
+        for _, node in places[: MOST_ACTORS - len(self.actors)]:
+            # They claim no CPU, so that idle ones keep neither a search nor another job waiting.
+            options = {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+            self.actors[ray.remote(**options)(Walker).remote()] = node
+        if not self.actors:
+            raise ClusterError("No node of the Ray cluster has a core to offer. Add one with `featurenet node --join`.")
