@@ -27,6 +27,8 @@ Nodes: TypeAlias = dict[str, Node]
 METADATA = "zarr.json"
 CHUNK_BYTES = 8 * 2**20
 CHUNKS_READ_AT_ONCE = 4
+#: Input is read in blocks that cut across chunks, so its chunks are smaller.
+APPENDED_CHUNK_BYTES = 2 * 2**20
 
 
 class FolderStore(Store):
@@ -57,6 +59,34 @@ class FolderStore(Store):
         raise NotImplementedError("This store only gets and sets whole objects.")
 
     exists = delete = get_partial_values = list = list_dir = list_prefix = _unsupported
+
+
+class ArrayAppender:
+    """Stores an array whose length is not known beforehand, holding one chunk of it at a time."""
+
+    def __init__(self, folder: Folder, path: str, dtype: np.dtype, row_shape: tuple[int, ...] = ()) -> None:
+        self.folder, self.path, self.length = folder, path, 0
+        rows = max(APPENDED_CHUNK_BYTES // (math.prod(row_shape) * dtype.itemsize), 1)
+        self._chunk = np.empty((rows, *row_shape), dtype)
+
+    def append(self, values: np.ndarray) -> None:
+        while len(values):
+            held = self.length % len(self._chunk)
+            taken, values = values[: len(self._chunk) - held], values[len(self._chunk) - held :]
+            self._chunk[held : held + len(taken)] = taken
+            self.length += len(taken)
+            if self.length % len(self._chunk) == 0:
+                self._store(len(self._chunk))
+
+    def finish(self) -> Node:
+        """Store the last chunk, and return the metadata that is still to be written."""
+        return self._store(self.length % len(self._chunk))
+
+    def _store(self, held: int) -> Node:
+        rows, *row_shape = self._chunk.shape
+        node = array_node((self.length, *row_shape), self._chunk.dtype, (min(rows, max(self.length, 1)), *row_shape))
+        write_chunks(self.folder, self.path, node, self._chunk[:held], self.length - held)
+        return node
 
 
 def array_node(shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...] | None = None) -> Node:

@@ -57,6 +57,10 @@ class Folder(ABC):
         with self._changing():
             self._write(key, pieces)
 
+    def delete(self, key: str) -> None:
+        with self._changing():
+            self._delete([key])
+
     def remove(self, key: str) -> None:
         """Delete our files under `key`, and leave anything else that was put there."""
         with self._changing():
@@ -68,6 +72,9 @@ class Folder(ABC):
         """End a lease, ours or another job's, and discard the writes that wait in its folder."""
         with self._explaining("write to"):
             self._revoke(lease)
+
+    def discard_if_empty(self) -> None:  # noqa: B027  (only a file system has empty folders)
+        """Remove the location itself, provided that nothing is in it."""
 
     def check_lease(self) -> None:
         if self.lease is None or self.exists(f"{self.lease}/{HOLDER}"):
@@ -185,6 +192,10 @@ class LocalFolder(Folder):
         shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             folder.parent.rmdir()
+
+    def discard_if_empty(self) -> None:
+        with suppress(OSError):
+            Path(self.location).rmdir()
 
     def _aside(self, target: Path) -> Path:
         parent = target.parent if self.lease is None else Path(self.location, self.lease)

@@ -7,6 +7,7 @@ half-written array nor the folders that are not part of the layout.
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,11 +84,16 @@ def read_root(folder: Folder, kind: str) -> Node:
 def writing(folder: Folder, kind: str) -> Iterator[Folder]:
     """Hold the lease on our `kind` of group, which is made if the location is new or empty."""
     _exists(folder, kind)  # before anything is written in what may be somebody else's folder
-    with leased(folder) as held:
-        if not _exists(held, kind):
-            mark = {"kind": kind, "format_version": FORMAT_VERSION}
-            write_node(held, "", group_node(encoding("anndata") | {MARK: mark}, blank_rows()))
-        yield held
+    is_new = not Path(folder.location).exists()
+    try:
+        with leased(folder) as held:
+            if not _exists(held, kind):
+                mark = {"kind": kind, "format_version": FORMAT_VERSION}
+                write_node(held, "", group_node(encoding("anndata") | {MARK: mark}, blank_rows()))
+            yield held
+    finally:
+        if is_new:
+            folder.discard_if_empty()
 
 
 def publish(folder: Folder, kind: str, nodes: Nodes, **mark: Any) -> None:
