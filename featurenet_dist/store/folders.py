@@ -27,6 +27,7 @@ HOLDER = "holder.json"
 #: The only files that are ever deleted: zarr's metadata and chunks, and scratch parts.
 OUR_FILES = re.compile(r"zarr\.json|c(\.\d+)*|.+\.fnpart")
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+S3_DELETES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -240,9 +241,13 @@ class S3Folder(Folder):
             _s3().rm_file(staged)
 
     def _delete(self, keys: list[str]) -> None:
-        for key in keys:
+        # Not s3fs's `rm`, which would read [ and * in a location as a pattern.
+        bucket = self._path("").partition("/")[0]
+        for start in range(0, len(keys), S3_DELETES_AT_ONCE):
+            batch = [{"Key": self._path(key).partition("/")[2]} for key in keys[start : start + S3_DELETES_AT_ONCE]]
             self.check_lease()
-            _s3().rm_file(self._path(key))
+            if errors := _s3().call_s3("delete_objects", Bucket=bucket, Delete={"Objects": batch}).get("Errors"):
+                raise OSError(f"{errors[0].get('Key')} was not deleted ({errors[0].get('Message')})")
 
     def _prune(self, key: str) -> None:
         """S3 has no empty folders."""

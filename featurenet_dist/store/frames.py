@@ -36,7 +36,7 @@ def write_frame(folder: Folder, path: str, n: int, names: Any, columns: Mapping[
     if where != "_index":
         nodes |= write_element(folder, f"{path}/_index", np.arange(n).astype(TEXT))
     for name, values in present.items():
-        nodes |= _write_column(folder, f"{path}/{name}", np.asarray(values))
+        nodes |= _write_column(folder, f"{path}/{name}", values)
     return nodes
 
 
@@ -61,10 +61,10 @@ def read_column(frame: Any, name: str) -> np.ndarray:
     return read_array(element)
 
 
-def _write_column(folder: Folder, path: str, values: np.ndarray) -> Nodes:
-    if values.dtype.kind in "biuf":
+def _write_column(folder: Folder, path: str, values: Any) -> Nodes:
+    if np.asarray(values).dtype.kind in "biuf":
         return write_element(folder, path, values)
-    items = values.tolist()
+    items = np.asarray(values, object).tolist()
     distinct = [item for item in dict.fromkeys(items) if not _is_gap(item)]
     numeric = bool(distinct) and all(isinstance(item, Real | np.bool_) for item in distinct)
     categories, order = np.unique(

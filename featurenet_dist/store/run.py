@@ -127,8 +127,8 @@ class Run:
         settings = [records[stage]["settings"] for stage in OUTPUTS if "settings" in records.get(stage, {})]
         text = json.dumps(settings[-1] if settings else {}, default=np.generic.item)
         nodes = write_element(self._folder, f"{SUMMARY}/settings", text)
+        nodes |= write_element(self._folder, f"{SUMMARY}/format_version", layout.FORMAT_VERSION)
         if SUMMARY not in members_of(self._root()):
-            nodes |= write_element(self._folder, f"{SUMMARY}/format_version", layout.FORMAT_VERSION)
             nodes |= {"uns": element_group("dict"), SUMMARY: element_group("dict")}
             layout.publish(self._folder, KIND, nodes)
 

@@ -63,6 +63,7 @@ class FolderWorkspace(Parts):
     def get(self, name: str) -> Arrays:
         content = self._verified(name)
         if content is None:
+            self.folder.check_lease()
             raise StoreError(
                 f"{self.folder.location}/{self._file(name)} is missing or damaged. "
                 "Run the same command again to compute it afresh."

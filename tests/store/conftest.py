@@ -8,11 +8,13 @@ import pytest
 @pytest.fixture(scope="session")
 def s3_server():
     """The environment that leads to a bucket on a local S3 server, and to nothing else."""
+    import s3fs
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
     server.start()
+    s3fs.S3FileSystem.clear_instance_cache()  # a client keeps the endpoint that it was made with
     yield {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
         "AWS_ACCESS_KEY_ID": "testing",
@@ -24,6 +26,7 @@ def s3_server():
         "no_proxy": "127.0.0.1",
     }
     server.stop()
+    s3fs.S3FileSystem.clear_instance_cache()
 
 
 @pytest.fixture
