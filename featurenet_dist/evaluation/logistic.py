@@ -50,19 +50,15 @@ def _standardised(train: Block, test: Block) -> tuple[Block, Block]:
 def _newton_margins(
     train: np.ndarray, classes: np.ndarray, positives: np.ndarray, test: np.ndarray, C: Sequence[float]
 ) -> np.ndarray:
-    from featurenet_dist.evaluation.logistic_kernels import BLOCK_ROWS, fit_paths
+    from featurenet_dist.evaluation.logistic_kernels import fit_paths
 
     # Whitening lets float32 cope with nearly collinear features. The penalty undoes it, so the problem is the same.
     n, d = train.shape
     variances, axes = np.linalg.eigh(train.T @ train / n)
     variances = np.maximum(variances, 1e-8)
     whiten = axes / np.sqrt(variances)
-    padded = -(-n // BLOCK_ROWS) * BLOCK_ROWS
-    columns, padded_classes = np.zeros((d + 1, padded), np.float32), np.full(padded, -1, np.int32)
-    columns[:d, :n], columns[d, :n], padded_classes[:n] = whiten.T @ train.T, 1, classes
-    blocks = np.ascontiguousarray(columns.reshape(d + 1, -1, BLOCK_ROWS).swapaxes(0, 1))
     penalties = 1 / np.outer(C, np.append(variances, 1))
-    weights = fit_paths(blocks, padded_classes.reshape(-1, BLOCK_ROWS), positives, penalties)
+    weights = fit_paths(np.c_[train @ whiten, np.ones(n)], classes, positives, penalties).swapaxes(0, 1)
     return weights[..., :d] @ (test @ whiten).T + weights[..., d:]
 
 

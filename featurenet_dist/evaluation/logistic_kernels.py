@@ -1,14 +1,15 @@
-"""Newton's method for many L2 logistic regressions on one narrow matrix, each along a rising list of C.
+"""Newton's method for L2 logistic regression on a narrow matrix, along a rising list of C.
 
-The problems share their rows, so margins, gradients and Hessians are three matrix products for all of them at once.
+Rows lie along the lanes of float32 vectors. Only the small linear systems are solved in float64.
 """
 
 import numpy as np
 
 from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.simd import LANES, aligned_zeros, load, multiply_add, padded, splat, store
 
-#: Rows handled at once: their pairwise column products stay in cache.
-BLOCK_ROWS = 256
+#: Rows handled at once, which stay in the first-level cache.
+BLOCK_ROWS = 192
 #: A problem is solved once a Newton step promises less than this share of the objective. That step is still taken.
 TOLERANCE = 1e-4
 MAX_PASSES_FOR_EACH_C = 100
@@ -49,37 +50,73 @@ def _loss_terms(margins: np.ndarray, classes: np.ndarray, positive: int, curvatu
     return total
 
 
-@kernel(fastmath=_REORDER)
-def _column_products(block: np.ndarray, products: np.ndarray) -> None:
-    pair = 0
-    for i in range(len(block)):
-        for j in range(i + 1):
-            for row in range(block.shape[1]):
-                products[pair, row] = block[i, row] * block[j, row]
-            pair += 1
+@kernel
+def _margins(block: np.ndarray, weights: np.ndarray, margins: np.ndarray) -> None:
+    for row in range(0, BLOCK_ROWS, 4 * LANES):
+        a = b = c = d = splat(0)
+        for i in range(len(weights)):
+            weight, at = splat(weights[i]), i * BLOCK_ROWS + row
+            a = multiply_add(weight, load(block, at), a)
+            b = multiply_add(weight, load(block, at + LANES), b)
+            c = multiply_add(weight, load(block, at + 2 * LANES), c)
+            d = multiply_add(weight, load(block, at + 3 * LANES), d)
+        store(margins, row, a)
+        store(margins, row + LANES, b)
+        store(margins, row + 2 * LANES, c)
+        store(margins, row + 3 * LANES, d)
 
 
 @kernel
-def derivatives(
-    blocks: np.ndarray, classes: np.ndarray, positives: np.ndarray, weights: np.ndarray, products: np.ndarray
-) -> np.ndarray:
-    """For each row of `weights`: the loss, its gradient and the lower triangle of its Hessian, side by side."""
-    n_problems, width = weights.shape
-    sums = np.zeros((n_problems, 1 + width + len(products)))
-    curvatures = np.empty((n_problems, BLOCK_ROWS), np.float32)
+def _add_products(left: np.ndarray, block: np.ndarray, n_columns: int, lanes: np.ndarray, at: int) -> None:
+    """Add the products of both rows of `left` with the block's first columns to `lanes`, four columns at a time."""
+    below = at + len(block) * LANES
+    for j in range(0, n_columns, 4):
+        upper, lower = at + j * LANES, below + j * LANES
+        u0, u1 = load(lanes, upper), load(lanes, upper + LANES)
+        u2, u3 = load(lanes, upper + 2 * LANES), load(lanes, upper + 3 * LANES)
+        v0, v1 = load(lanes, lower), load(lanes, lower + LANES)
+        v2, v3 = load(lanes, lower + 2 * LANES), load(lanes, lower + 3 * LANES)
+        for row in range(0, BLOCK_ROWS, LANES):
+            u, v, start = load(left, row), load(left, BLOCK_ROWS + row), j * BLOCK_ROWS + row
+            x0, x1 = load(block, start), load(block, start + BLOCK_ROWS)
+            x2, x3 = load(block, start + 2 * BLOCK_ROWS), load(block, start + 3 * BLOCK_ROWS)
+            u0, u1 = multiply_add(u, x0, u0), multiply_add(u, x1, u1)
+            u2, u3 = multiply_add(u, x2, u2), multiply_add(u, x3, u3)
+            v0, v1 = multiply_add(v, x0, v0), multiply_add(v, x1, v1)
+            v2, v3 = multiply_add(v, x2, v2), multiply_add(v, x3, v3)
+        for offset, sums in enumerate(((u0, v0), (u1, v1), (u2, v2), (u3, v3))):
+            store(lanes, upper + offset * LANES, sums[0])
+            store(lanes, lower + offset * LANES, sums[1])
+
+
+@kernel(fastmath=_REORDER)
+def _derivatives(
+    blocks: np.ndarray, classes: np.ndarray, positive: int, weights: np.ndarray, scratch: tuple, sums: np.ndarray
+) -> float:
+    """Return the loss. Write its Hessian's lower triangle to the first rows of `sums`, and its gradient below them."""
+    slopes, curvatures, left, lanes = scratch
+    width, loss = len(weights), 0.0
+    for at in range(0, lanes.size, LANES):
+        store(lanes, at, splat(0))
     for index in range(len(blocks)):
         block = blocks[index]
-        slopes = np.dot(weights, block)
-        for problem in range(n_problems):
-            sums[problem, 0] += _loss_terms(slopes[problem], classes[index], positives[problem], curvatures[problem])
-        _column_products(block, products)
-        gradients, hessians = np.dot(slopes, block.T), np.dot(curvatures, products.T)
-        for problem in range(n_problems):
-            for i in range(width):
-                sums[problem, 1 + i] += gradients[problem, i]
-            for pair in range(len(products)):
-                sums[problem, 1 + width + pair] += hessians[problem, pair]
-    return sums
+        _margins(block, weights, slopes)
+        loss += _loss_terms(slopes, classes[index], positive, curvatures)
+        for first in range(0, width + 1, 2):
+            for i in range(first, first + 2):
+                for row in range(0, BLOCK_ROWS, LANES):
+                    value = (
+                        load(curvatures, row) * load(block, i * BLOCK_ROWS + row) if i < width else load(slopes, row)
+                    )
+                    store(left, (i - first) * BLOCK_ROWS + row, value)
+            _add_products(left, block, min(first + 2, width), lanes, first * len(block) * LANES)
+    for i in range(width + 1):
+        for j in range(min(i + 1, width)):
+            total = F(0)
+            for lane in range(LANES):
+                total += lanes[i, j, lane]
+            sums[i, j] = total
+    return loss
 
 
 @kernel(fastmath=_REORDER)
@@ -87,22 +124,20 @@ def _newton_step(
     sums: np.ndarray, point: np.ndarray, penalty: np.ndarray, factor: np.ndarray, step: np.ndarray
 ) -> float:
     """Write the step by Cholesky's method, and return the decrease that it promises."""
-    width = len(point)
-    pair, promised = 1 + width, 0.0
-    for i in range(width):
-        for j in range(i):
-            value = sums[pair + j]
+    width, promised = len(point), 0.0
+    for j in range(width):
+        pivot, descent = sums[j, j] * DAMPING + penalty[j], -sums[width, j] - penalty[j] * point[j]
+        for m in range(j):
+            pivot -= factor[j, m] * factor[j, m]
+            descent -= factor[j, m] * step[m]
+        factor[j, j] = inverse = 1 / np.sqrt(max(pivot, penalty[j]))  # the diagonal is kept inverted
+        step[j] = descent * inverse
+        promised += step[j] * step[j] / 2
+        for i in range(j + 1, width):
+            value = sums[i, j]
             for m in range(j):
                 value -= factor[i, m] * factor[j, m]
-            factor[i, j] = value * factor[j, j]
-        pivot, descent = sums[pair + i] * DAMPING + penalty[i], -sums[1 + i] - penalty[i] * point[i]
-        for m in range(i):
-            pivot -= factor[i, m] * factor[i, m]
-            descent -= factor[i, m] * step[m]
-        factor[i, i] = 1 / np.sqrt(max(pivot, penalty[i]))  # the diagonal is kept inverted
-        step[i] = descent * factor[i, i]
-        promised += step[i] * step[i] / 2
-        pair += i + 1
+            factor[i, j] = value * inverse
     for i in range(width - 1, -1, -1):
         step[i] *= factor[i, i]
         for m in range(i):
@@ -118,53 +153,49 @@ def _objective(loss: float, point: np.ndarray, penalty: np.ndarray) -> float:
 
 
 @kernel
-def fit_paths(blocks: np.ndarray, classes: np.ndarray, positives: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """Weights of shape (C, problems, columns) that minimise loss + Σ penalties[c] w² / 2.
-
-    `blocks` is float32 of shape (blocks, columns, BLOCK_ROWS), and `classes` is -1 in the rows that pad the last one.
-    Problem i separates class `positives[i]` from the rest. Each moves on to its next C as soon as it is solved,
-    starting from the derivatives that it already has.
-    """
-    n_problems, width = len(positives), blocks.shape[1]
-    solutions = np.zeros((len(penalties), n_problems, width))
-    points, steps = np.zeros((n_problems, width)), np.zeros((n_problems, width))
-    objectives = np.zeros(n_problems)
-    stages, passes = np.zeros(n_problems, np.int64), np.zeros(n_problems, np.int64)
-    trials, targets = np.zeros((n_problems, width), np.float32), positives.copy()
-    unsolved, n_unsolved = np.arange(n_problems), n_problems
-    products, factor = np.empty((width * (width + 1) // 2, BLOCK_ROWS), np.float32), np.empty((width, width))
-    trial, first = np.empty(width), True
-    while n_unsolved:
-        sums = derivatives(blocks, classes, targets[:n_unsolved], trials[:n_unsolved], products)
-        n_unsolved = 0
-        for slot in range(len(sums)):
-            problem = unsolved[slot]
-            point, step = points[problem], steps[problem]
-            for i in range(width):
-                trial[i] = point[i] + step[i]
-            passes[problem] += 1
-            stalled = passes[problem] > MAX_PASSES_FOR_EACH_C
-            worse = _objective(sums[slot, 0], trial, penalties[stages[problem]]) > objectives[problem]
-            if worse and not first and not stalled:
+def _fit_path(
+    blocks: np.ndarray, classes: np.ndarray, positive: int, penalties: np.ndarray, scratch: tuple, solutions: np.ndarray
+) -> None:
+    width = penalties.shape[1]
+    point, step, trial = np.zeros(width), np.zeros(width), np.zeros(width)
+    sums, factor = np.zeros((width + 1, width)), np.zeros((width, width))
+    loss = _derivatives(blocks, classes, positive, point, scratch, sums)
+    for stage in range(len(penalties)):  # each C starts from the derivatives that the one before ended with
+        penalty, passes = penalties[stage], 0
+        while True:
+            objective = _objective(loss, point, penalty)
+            if _newton_step(sums, point, penalty, factor, step) <= TOLERANCE * objective:
+                break
+            while passes < MAX_PASSES_FOR_EACH_C:
+                passes += 1
                 for i in range(width):
+                    trial[i] = point[i] + step[i]
                     step[i] /= 2
-            else:
-                for i in range(width):
-                    point[i] = trial[i]
-                while stages[problem] < len(penalties):
-                    penalty = penalties[stages[problem]]
-                    objectives[problem] = _objective(sums[slot, 0], point, penalty)
-                    promised = _newton_step(sums[slot], point, penalty, factor, step)
-                    if promised > TOLERANCE * objectives[problem] and not stalled:
-                        break
-                    for i in range(width):
-                        solutions[stages[problem], problem, i] = point[i] + (0.0 if stalled else step[i])
-                    stages[problem] += 1
-                    passes[problem], stalled = 0, False
-            if stages[problem] < len(penalties):
-                unsolved[n_unsolved], targets[n_unsolved] = problem, positives[problem]
-                for i in range(width):
-                    trials[n_unsolved, i] = point[i] + step[i]
-                n_unsolved += 1
-        first = False
+                loss = _derivatives(blocks, classes, positive, trial, scratch, sums)
+                if _objective(loss, trial, penalty) <= objective:
+                    break
+            point, trial = trial, point
+            if passes == MAX_PASSES_FOR_EACH_C:
+                break
+        for i in range(width):
+            solutions[stage, i] = point[i] + step[i]
+
+
+def fit_paths(rows: np.ndarray, classes: np.ndarray, positives: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Weights of shape (problems, C, columns) that minimise loss + Σ penalties[c] w² / 2.
+
+    Problem i separates class `positives[i]` from the rest.
+    """
+    n, width = rows.shape
+    columns = np.zeros((width, padded(n, BLOCK_ROWS)), np.float32)
+    columns[:, :n] = rows.T
+    blocks = aligned_zeros(columns.shape[1] // BLOCK_ROWS, padded(width, 4), BLOCK_ROWS)
+    blocks[:, :width] = columns.reshape(width, -1, BLOCK_ROWS).swapaxes(0, 1)
+    block_classes = np.full((len(blocks), BLOCK_ROWS), -1, np.int32)
+    block_classes.ravel()[:n] = classes
+    lanes = aligned_zeros(padded(width + 1, 2), blocks.shape[1], LANES)
+    scratch = (aligned_zeros(BLOCK_ROWS), aligned_zeros(BLOCK_ROWS), aligned_zeros(2, BLOCK_ROWS), lanes)
+    solutions = np.empty((len(positives), *penalties.shape))
+    for positive, path in zip(positives.tolist(), solutions, strict=True):
+        _fit_path(blocks, block_classes, positive, penalties, scratch, path)
     return solutions

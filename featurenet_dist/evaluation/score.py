@@ -67,7 +67,7 @@ def evaluate_refitting(
     It is given the labels as class numbers, and uses cores as it likes; `threads` is accepted for symmetry.
     """
     classes, values, X = encode(labels), rising(C), in_memory(X)
-    _check_length(X, len(classes))
+    check_length(X, len(classes))
     folds = make_folds(labels, groups, n_folds, seed)
     predictions = np.full((len(values), len(classes)), UNLABELLED, np.int32)
     for train, test in track(splits(folds), "Folds", int(folds.max()) + 1):
@@ -173,7 +173,7 @@ def best(scores: Sequence[Score]) -> Score:
 
 def _checked(features: Any, n_labels: int) -> Block:
     matrix = in_memory(features)
-    _check_length(matrix, n_labels)
+    check_length(matrix, n_labels)
     if n_bad := np.count_nonzero(~np.isfinite(matrix.data if sp.issparse(matrix) else matrix)):
         raise InputError(f"The features hold {n_bad} missing or infinite values. Embed them with --impute mean.")
     if matrix.shape[1] == 0:
@@ -181,6 +181,6 @@ def _checked(features: Any, n_labels: int) -> Block:
     return matrix
 
 
-def _check_length(matrix: Block, n_labels: int) -> None:
+def check_length(matrix: Block, n_labels: int) -> None:
     if matrix.shape[0] != n_labels:
         raise InputError(f"There are {n_labels} labels for {matrix.shape[0]} rows. Give one for each row.")
