@@ -1,7 +1,17 @@
 """Users' file formats, in and out. docs/formats.md describes them."""
 
+from featurenet_dist.io.converting import convert
 from featurenet_dist.io.dataset import Dataset, ReadOptions
 from featurenet_dist.io.reading import read
-from featurenet_dist.io.writing import check_output, write_edges, write_features
+from featurenet_dist.io.writing import check_destination, check_output, write_edges, write_features
 
-__all__ = ["Dataset", "ReadOptions", "check_output", "read", "write_edges", "write_features"]
+__all__ = [
+    "Dataset",
+    "ReadOptions",
+    "check_destination",
+    "check_output",
+    "convert",
+    "read",
+    "write_edges",
+    "write_features",
+]

@@ -6,6 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from featurenet_dist.errors import InputError
+
+#: What a row may have besides a name. Each is a field of both classes below, and a flag.
+ANNOTATIONS = ("labels", "groups", "batch")
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -37,6 +42,17 @@ class ReadOptions:
         for name in ("ignore", "keep"):  # JSON gives lists back, and a caller may give one name
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be . or , and not {self.decimal!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"There is no encoding called {self.encoding!r}. Try cp1252 or utf-16.") from None
+
+    def named_columns(self) -> list[str]:
+        """Everything that these options call a column."""
+        single = [name for name in (self.labels, self.groups, self.batch, self.names) if name is not None]
+        return single + [name for entry in (*self.ignore, *self.keep) for name in {entry, *entry.split(",")}]
 
 
 @dataclass
@@ -56,6 +72,8 @@ class Dataset:
     source: str = ""
     #: Where the names and labels came from, and what was left out.
     notes: list[str] = field(default_factory=list)
+    #: Other files that were read, such as one of labels. No output may replace them.
+    companions: list[str] = field(default_factory=list)
 
     def labelled(self) -> np.ndarray:
         """Which rows have a label."""

@@ -1,0 +1,129 @@
+"""AnnData's .h5ad files, zarr arrays and groups, and finished runs."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featurenet_dist.errors import InputError, import_extra
+from featurenet_dist.io.cells import listed
+from featurenet_dist.io.dataset import ANNOTATIONS, Dataset
+from featurenet_dist.io.limits import check_bytes, check_shape
+from featurenet_dist.io.marks import feature_names
+from featurenet_dist.io.request import Request
+from featurenet_dist.io.roles import HEADINGS
+from featurenet_dist.io.stream import Stream, as_block, row_ranges
+
+FEATURES_KEY = "X_featurenet"
+USUAL_FIELDS = {role: [HEADINGS[role], role] for role in ANNOTATIONS}
+
+
+def is_zarr(path: Path) -> bool:
+    markers = ("zarr.json", ".zarray", ".zgroup")
+    return path.is_dir() and (path.suffix.lower() == ".zarr" or any((path / name).exists() for name in markers))
+
+
+def read_zarr(request: Request) -> Dataset:
+    from featurenet_dist.store.matrix import ZarrRows, read_annotations
+    from featurenet_dist.store.run import is_run
+
+    if is_run(request.location):
+        return _read_run(request)
+    options, location = request.options, request.location
+    found = read_annotations(location, [*options.named_columns(), *HEADINGS.values(), *ANNOTATIONS])
+    rows = ZarrRows(f"{location}/{options.matrix}" if options.matrix not in (None, "X") else location)
+    check_shape(rows.shape, location)
+    column_names = found["column_names"] if len(found["column_names"] or ()) == rows.shape[1] else None
+    dataset = Dataset(rows, found["row_names"], column_names)
+    # Our own groups hold each annotation under its plain name, and users may call it as in a table.
+    fields = {HEADINGS[role]: found[role] for role in ANNOTATIONS if found[role] is not None} | found["obs"]
+    request.take_fields(dataset, [*found["obs_columns"], *fields], fields.__getitem__, USUAL_FIELDS)
+    return dataset
+
+
+def _read_run(request: Request) -> Dataset:
+    from featurenet_dist.store.run import read_run
+
+    run = read_run(request.location)
+    if (record := run.record("train")) is None:
+        raise InputError(f"{request.location} is a run that has no features yet. Finish it with `featurenet embed`.")
+    features, rows = run.read_features(), run.read_rows()
+    names = feature_names(features.shape[1], record.get("supervised", False))
+    dataset = Dataset(features, rows["names"], names, notes=["a run's features"])
+    fields = {name: rows[role] for role in ANNOTATIONS if rows[role] is not None for name in USUAL_FIELDS[role]}
+    request.take_fields(dataset, fields, fields.__getitem__, USUAL_FIELDS)
+    return dataset
+
+
+def read_h5ad(request: Request) -> Dataset:
+    anndata, h5py = (import_extra(module, "hdf5", "An .h5ad file") for module in ("anndata", "h5py"))
+    sizes: dict[str, int] = {}
+    with h5py.File(request.path) as file:
+        file.visititems(lambda name, item: sizes.update({name: getattr(item, "nbytes", 0)}))
+
+    def n_bytes(*folders: str) -> int:
+        return sum(size for name, size in sizes.items() if f"{name}/".startswith(tuple(f"{f}/" for f in folders)))
+
+    # AnnData leaves these two on disk, and loads the rest.
+    on_disk = {"X": n_bytes("X"), "raw": n_bytes("raw/X", "raw.X")}
+    check_bytes(sum(sizes.values()) - sum(on_disk.values()), request.path)
+    with warnings.catch_warnings(action="ignore"):  # about older layouts, and names that repeat
+        data = anndata.read_h5ad(request.path, backed="r")
+    found = [name for name, size in on_disk.items() if size] + [*filter(None, data.layers), *data.obsm]
+    chosen = request.choose_matrix(found, ["X", FEATURES_KEY])
+    X: Any
+    if chosen in data.obsm:
+        X, names = np.asarray(data.obsm[chosen]), None
+        if chosen == FEATURES_KEY:
+            names = feature_names(X.shape[1], bool(data.uns.get("featurenet", {}).get("supervised")))
+    else:
+        owner = data.raw if chosen == "raw" else data
+        X, names = owner.X if chosen in on_disk else data.layers[chosen], list(map(str, owner.var_names))
+    check_shape(X.shape, request.path)
+    if getattr(X, "format", "") == "csc" and chosen in on_disk:  # which cannot be read by rows
+        check_bytes(2 * on_disk[chosen], request.path)
+        X = as_block(X.to_memory())
+    elif chosen in on_disk:
+        spans = row_ranges(X.shape[0], on_disk[chosen] // 8)
+        X = Stream(_blocks(data, X, spans), X.shape[1], on_disk[chosen])
+    else:
+        X = as_block(X)
+    dataset = Dataset(X, list(map(str, data.obs_names)), names)
+    if others := [name for name in found if name != chosen]:
+        dataset.notes.append(f"matrix {chosen!r} (--matrix can choose {listed(others)})")
+
+    def column(name: str) -> list[Any]:
+        return [None if gap else value for value, gap in zip(data.obs[name], data.obs[name].isna(), strict=True)]
+
+    request.take_fields(dataset, list(data.obs), column, USUAL_FIELDS | {"row_names": ["featurenet_name"]})
+    return dataset
+
+
+def _blocks(data: Any, X: Any, spans: Any) -> Any:
+    try:
+        for start, stop in spans:
+            block = as_block(X[start:stop])
+            if hasattr(block, "check_format"):
+                block.check_format()
+            yield block
+    finally:
+        data.file.close()
+
+
+def write_h5ad(path: Path, export: Dataset) -> None:
+    anndata = import_extra("anndata", "hdf5", "An .h5ad file")
+    import pandas as pd
+
+    names = list(export.row_names or ())
+    is_index = len(set(names)) == len(export.X)  # AnnData wants each name once
+    obs = pd.DataFrame(index=pd.Index(names if is_index else list(map(str, range(len(export.X)))), dtype=object))
+    columns = {HEADINGS[role]: getattr(export, role) for role in ANNOTATIONS}
+    for heading, values in (columns | {"featurenet_name": None if is_index else names or None}).items():
+        if values is not None:
+            obs[heading] = pd.Categorical(list(values))
+    data = anndata.AnnData(
+        obs=obs, obsm={FEATURES_KEY: export.X}, uns={"featurenet": {"supervised": export.supervised}}
+    )
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        data.write_h5ad(path)

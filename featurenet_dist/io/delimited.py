@@ -1,0 +1,168 @@
+"""CSV, TSV and whitespace tables.
+
+Arrow parses the file in chunks, on several threads. A chunk that it cannot take as it is goes to the csv module, which
+is slower but copes with untidy lines and knows the line of an error.
+"""
+
+import csv
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from featurenet_dist.engines.resources import usable_cores
+from featurenet_dist.errors import InputError
+from featurenet_dist.io.cells import MISSING, as_text, looks_numeric
+from featurenet_dist.io.grid import Grid, Layout, Part, Record, is_blank
+from featurenet_dist.io.source import COMPRESSIONS, Source
+
+SEPARATORS = "\t;,|"
+CHUNK_CHARACTERS = 2**22
+#: Below this, the csv module has finished before Arrow would be imported.
+BYTES_WORTH_ARROW = 2**16
+MAX_THREADS = 8
+
+
+class TextGrid(Grid):
+    def __init__(self, source: Source, separator: str | None = None) -> None:
+        self.source, self.name = source, str(source.path)
+        start = next(source.chunks(2**16), "")
+        if start.count("\0") > len(start) // 100 + 1:
+            raise InputError(
+                f"{self.name} is not a text table, and its name does not end as a known format's does: .xlsx, "
+                ".parquet, .npy, .npz, .mtx, .svm, .mat, .h5ad, .zarr, .gz or -idx3-ubyte. Rename or convert it."
+            )
+        self.separator = separator or _find_separator(start)
+        self.usual_decimal = "," if self.separator == ";" else "."
+        self.splits_at_spaces = self.separator == " "
+        self._share_read = 1.0
+
+    def share_read(self) -> float:
+        return self._share_read
+
+    def records(self) -> Iterator[Record]:
+        for first_line, _, chunk in self._chunks(2**16):
+            self._share_read = self.source.share_read
+            yield from self._split(first_line, chunk)
+
+    def parts(self, layout: Layout, numeric: Sequence[int], textual: Sequence[int]) -> Iterator[Part]:
+        arrow, path = None, self.source.path
+        if path.stat().st_size >= BYTES_WORTH_ARROW or path.suffix.lower() in COMPRESSIONS:
+            arrow = _ArrowParser(self.separator, layout, numeric, textual)
+
+        def parse(first_line: int, n_lines: int, chunk: str) -> Part:
+            part = arrow.parse(first_line, n_lines, chunk) if arrow else None
+            return part or self.parse(self._split(first_line, chunk), layout, numeric, textual)
+
+        # Arrow pays for each column in each chunk, so wide tables get larger chunks.
+        size = min(max(CHUNK_CHARACTERS, 1000 * layout.width), 16 * CHUNK_CHARACTERS)
+        n_threads = min(usable_cores(), MAX_THREADS)
+        pending: deque[tuple[Future[Part], float]] = deque()
+
+        def finished(leaving: int) -> Iterator[Part]:
+            while len(pending) > leaving:
+                future, self._share_read = pending.popleft()
+                yield future.result()
+
+        with ThreadPoolExecutor(n_threads) as pool:
+            for chunk in self._chunks(size, layout.first_line):
+                pending.append((pool.submit(parse, *chunk), self.source.share_read))
+                yield from finished(leaving=n_threads)
+            yield from finished(leaving=0)
+
+    def _chunks(self, size: int, from_line: int = 1) -> Iterator[tuple[int, int, str]]:
+        """Each chunk, after its first line's number and its number of lines."""
+        line = 1
+        for chunk in self.source.chunks(size):
+            if line < from_line:
+                *skipped, chunk = chunk.split("\n", from_line - line)
+                line += len(skipped)
+            if self.separator == " ":
+                chunk = "\n".join([" ".join(text.split()) for text in chunk.split("\n")])
+            n_lines = chunk.count("\n")
+            if chunk and not chunk.isspace():
+                yield line, n_lines + (not chunk.endswith("\n")), chunk
+            line += n_lines
+
+    def _split(self, first_line: int, chunk: str) -> Iterator[Record]:
+        lines = (f"{text}\n" for text in chunk.replace("\0", "").split("\n"))
+        # Strict, or a quote that is never closed would swallow the rows after it.
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        line = first_line
+        try:
+            for cells in reader:
+                if not is_blank(cells):
+                    yield Record(line, cells)
+                line = first_line + reader.line_num
+        except csv.Error as error:
+            raise InputError(f"{self.name}, line {line}: {error}. Check the quotation marks there.") from error
+
+
+class _ArrowParser:
+    def __init__(self, separator: str, layout: Layout, numeric: Sequence[int], textual: Sequence[int]) -> None:
+        import pyarrow as pa
+        from pyarrow import csv as arrow_csv
+
+        self.pa, self.csv, self.separator, self.textual = pa, arrow_csv, separator, textual
+        self.names = list(map(str, range(max(layout.width, len(layout.head[0].cells)))))
+        self.numeric_positions = list(range(len(numeric)))
+        types: dict[str, Any] = dict.fromkeys(map(str, numeric), pa.float64())
+        types |= dict.fromkeys(map(str, textual), pa.string())
+        types |= dict.fromkeys(self.names[layout.width :], pa.null())  # after trailing separators
+        self.syntax = arrow_csv.ParseOptions(delimiter=separator)
+        self.conversion = arrow_csv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=list(MISSING),
+            decimal_point=layout.notation.decimal,
+        )
+
+    def parse(self, first_line: int, n_lines: int, chunk: str) -> Part | None:
+        """None unless every line is one tidy row."""
+        if "\0" in chunk or ('"' in chunk and (chunk.count('"') % 2 or f'{self.separator} "' in chunk)):
+            return None
+        content = chunk.encode()
+        reading = self.csv.ReadOptions(column_names=self.names, block_size=len(content) + 1, use_threads=False)
+        try:
+            table = self.csv.read_csv(self.pa.py_buffer(content), reading, self.syntax, self.conversion)
+        except self.pa.ArrowInvalid:
+            return None
+        lines: Sequence[int] = range(first_line, first_line + n_lines)
+        if table.num_rows != n_lines:
+            lines = [line for line, text in enumerate(chunk.split("\n"), first_line) if text]
+        if table.num_rows != len(lines):
+            return None
+        numbers = arrow_numbers(table.select(self.numeric_positions))
+        if np.isnan(numbers[np.isnan(numbers[:, 0])]).all(axis=1).any():  # perhaps a line of bare separators
+            return None
+        text = {column: list(map(as_text, table[str(column)].to_pylist())) for column in self.textual}
+        return Part(lines, numbers, text)
+
+
+def arrow_numbers(table: Any) -> np.ndarray:
+    """An Arrow table of numbers as a matrix, without the import of pandas that `to_numpy` brings."""
+    blocks = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in table.to_batches() if batch.num_rows]
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def _find_separator(start: str) -> str:
+    """The separator that cuts the most numbers out of some lines below any title."""
+    lines = [line[:2000] for line in start.split("\n")[:200] if line.strip(SEPARATORS + " ")][-8:]
+
+    def count_numbers(separator: str) -> int:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
+        cut = [cells for cells in rows if len(cells) > 1]
+        if 2 * len(cut) <= len(lines):
+            return -1
+        return sum(bool(looks_numeric(cell)) and len(cell.split()) == 1 for cells in cut for cell in cells)
+
+    counts = {separator: count_numbers(separator) for separator in SEPARATORS}
+    best = max(SEPARATORS, key=counts.__getitem__)  # on a tie, commas are decimal marks
+    # Spaces also occur in names and after other separators, so they must do far better.
+    lines = [" ".join(line.split()) for line in lines]
+    return " " if count_numbers(" ") > max(0, 2 * counts[best]) else best if counts[best] >= 0 else ","

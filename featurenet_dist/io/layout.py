@@ -1,0 +1,161 @@
+"""Find a table in a grid: the title above it, its header, its columns of text and its decimal mark."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import filterfalse
+
+import numpy as np
+
+from featurenet_dist.errors import InputError
+from featurenet_dist.io.cells import MISSING, Notation, as_text, find_notation, is_word, listed, looks_numeric
+from featurenet_dist.io.dataset import ReadOptions
+from featurenet_dist.io.grid import Grid, Layout, Record
+from featurenet_dist.io.roles import is_label_name, is_row_name
+
+HEAD_RECORDS = range(8, 200)
+HEAD_CELLS = 30_000
+
+
+def find_layout(grid: Grid, options: ReadOptions, known_names: Collection[str] = ()) -> Layout:
+    """Judge from the first rows. `known_names` are a fitted model's columns, which may be in the header."""
+    stored = _first_records(grid)
+    head = [Record(line, [as_text(cell) for cell in cells]) for line, cells in stored]
+    if not head:
+        raise InputError(f"{grid.name} is empty.")
+    width = Counter(_filled_width(cells) for _, cells in reversed(head[len(head) // 2 :])).most_common(1)[0][0]
+    n_titles = 0
+    while not grid.has_schema and n_titles + 1 < len(head) and _is_title(head[n_titles], head[n_titles + 1], width):
+        n_titles += 1
+    titles, (first, *rest) = head[:n_titles], head[n_titles:]
+    if _lacks_corner(first, rest):
+        first = Record(first.line, ["", *first.cells])
+    text_columns = find_text_columns([cells for _, cells in rest or [first]])
+
+    if options.decimal:
+        notation = Notation(options.decimal, thousands=True)
+    else:
+        rows = (cells for _, cells in stored[n_titles + bool(rest) :])
+        written = [
+            cell for cells in rows for i, cell in enumerate(cells) if i not in text_columns and type(cell) is str
+        ]
+        notation = find_notation(written, grid.usual_decimal, grid.name)
+
+    has_header = grid.has_schema or options.header
+    if has_header is None:
+        named = {name.casefold() for name in options.named_columns() if is_word(name)} - {"first", "last"}
+        has_header = (
+            bool(known_names and set(known_names) <= set(first.cells))
+            or any(cell.casefold() in named for cell in first.cells)
+            or _is_header(first, rest, text_columns, notation, grid)
+        )
+    notes = [f"skipped {listed((next(filter(None, cells)) for _, cells in titles), 2)} above the table"] * bool(titles)
+    if not has_header:
+        width = max(_filled_width(first.cells), width)
+        layout = Layout(width, None, head[n_titles:], text_columns, notation, [*notes, "no header"])
+        for title in titles:  # with no header below it, a short line may be a damaged row or header
+            if sum(map(bool, title.cells)) > 1 and not grid.splits_at_spaces and not title.cells[0].startswith("#"):
+                grid.check_width(title, layout)
+        return layout
+    if not rest:
+        raise InputError(f"{grid.name} has a header but no rows of data.")
+    width = max(_filled_width(first.cells), min(width, len(first.cells)))
+    names = [first.cells[0].removeprefix("# "), *first.cells[1:width]]  # NumPy writes its header as a comment
+    return Layout(width, names, rest, text_columns, notation, notes)
+
+
+def find_text_columns(rows: Sequence[Sequence[str]]) -> set[int]:
+    """The columns with more words than numbers. In any other, a word is an error."""
+    words: Counter[int] = Counter()
+    for cells in rows:
+        if found := set(filterfalse(looks_numeric, set(cells))) - MISSING:
+            words.update(column for column, cell in enumerate(cells) if cell in found)
+    return {
+        column
+        for column, count in words.items()
+        if 2 * count > sum(column < len(cells) and cells[column] not in MISSING for cells in rows)
+    }
+
+
+def _first_records(grid: Grid) -> list[Record]:
+    records, n_cells = [], 0
+    for record in grid.records():
+        records.append(record)
+        n_cells += len(record.cells)
+        if len(records) >= (HEAD_RECORDS.start if n_cells > HEAD_CELLS else HEAD_RECORDS.stop):
+            break
+    return records
+
+
+def _filled_width(cells: Sequence[str]) -> int:
+    return next((end for end in range(len(cells), 0, -1) if cells[end - 1]), 0)
+
+
+def _is_title(record: Record, below: Record, width: int) -> bool:
+    filled = [cell for cell in record.cells if cell]
+    if filled[0].startswith("#") and _filled_width(record.cells) != width:
+        return not filled[0].lstrip("# ").isdigit()
+    if not is_word(filled[0]) or is_label_name(filled[0]):
+        return False
+    words_below = all(is_word(cell) or not cell for cell in below.cells)
+    if words_below and (_filled_width(record.cells) != width or 2 * len(filled) <= width):
+        return _filled_width(below.cells) >= width - 1 or len(filled) < width
+    return (len(filled) == 1 and width > 2) or _filled_width(record.cells) < width - 1
+
+
+def _lacks_corner(first: Record, rest: Sequence[Record]) -> bool:
+    """R writes no header cell above the row names."""
+    return (
+        len({cells[0] for _, cells in rest if len(cells) == len(first.cells) + 1}) == len(rest) > 0
+        and any(cells[-1] for _, cells in rest)
+        and all(map(is_word, first.cells))
+    )
+
+
+def _is_header(first: Record, rest: Sequence[Record], text_columns: set[int], notation: Notation, grid: Grid) -> bool:
+    columns = [column for column, cell in enumerate(first.cells) if column not in text_columns and cell]
+    words = [first.cells[column] for column in columns if is_word(first.cells[column])]
+    if not columns or 2 * len(words) > len(columns):
+        return True
+    # A class may be called "y" or "target": then it is also among the cells below.
+    for column, cell in enumerate(first.cells[: len(rest[0].cells) if rest else None]):
+        if not looks_numeric(cell) and (is_row_name(cell, column) or is_label_name(cell)):
+            below = [cells[column] for _, cells in rest if column < len(cells)]
+            if cell not in below and (cell or column in text_columns or below[:2] in (["0", "1"], ["1", "2"])):
+                return True
+    doubt = f"mixes numbers with words such as {words[0]!r}" if words else ""
+    if not words:
+        if len(columns) > 2 and [first.cells[column] for column in columns] == list(map(str, range(len(columns)))):
+            return True  # pandas numbers its columns
+        if _looks_like_axis([[cells[column] for column in columns] for _, cells in [first, *rest][:20]
+                             if len(cells) > columns[-1]], notation):  # fmt: skip
+            doubt = "holds numbers that may name the columns, as wavelengths do"
+    if doubt:
+        raise InputError(
+            f"{grid.name}, {grid.line_word} {first.line} {doubt}. "
+            "Add --header if it names the columns, or --no-header if it is a sample."
+        )
+    return False
+
+
+def _looks_like_axis(rows: Sequence[Sequence[str]], notation: Notation) -> bool:
+    """Whether the first row's numbers all differ, and are either in order or far from those below them."""
+
+    def values(cells: Sequence[str]) -> np.ndarray:
+        try:
+            return notation.numbers(cells)
+        except ValueError:
+            return np.full(len(cells), math.nan)
+
+    first = values(rows[0])
+    if len(first) < 2 or len(np.unique(first)) < len(first) or not np.isfinite(first).all():
+        return False
+    steps = np.diff(first)
+    if ((steps > 0).all() or (steps < 0).all()) and (
+        len(first) > 5 or (len(first) > 2 and np.allclose(steps, steps[0]))
+    ):
+        return True
+    if len(rows) < 5:
+        return False
+    below = np.nan_to_num([values(cells) for cells in rows[1:]], posinf=0, neginf=0)
+    return bool(np.mean(abs(first - below.mean(axis=0)) > 5 * np.ptp(below, axis=0)) > 0.8)

@@ -1,0 +1,56 @@
+"""What exports carry beside their numbers, so that they read back whole, and safely in a spreadsheet."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from featurenet_dist.errors import InputError
+from featurenet_dist.io.cells import as_labels
+from featurenet_dist.io.dataset import ANNOTATIONS, Dataset, ReadOptions
+from featurenet_dist.io.roles import HEADINGS
+
+RECORD_VERSION = 1
+_PLAIN, _SUPERVISED = "feature_", "supervised_feature_"
+_could_run = re.compile(r"'*\s*[=+\-@]").match
+_is_number = re.compile(r"-\d+(\.\d+)?").fullmatch
+
+
+def feature_names(count: int, supervised: bool) -> list[str]:
+    """The names carry the supervised mark, so it survives a trip through a spreadsheet or a data frame."""
+    return [f"{_SUPERVISED if supervised else _PLAIN}{number}" for number in range(count)]
+
+
+def is_export(column_names: Sequence[str] | None) -> bool:
+    return column_names is not None and all(name.startswith((_PLAIN, _SUPERVISED)) for name in column_names)
+
+
+def is_supervised(column_names: Sequence[str] | None) -> bool:
+    return column_names is not None and any(name.startswith(_SUPERVISED) for name in column_names)
+
+
+def as_record(export: Dataset) -> dict[str, Any]:
+    """Names and labels as JSON, for formats that have no place for them."""
+    annotations = {role: getattr(export, role) for role in ("row_names", "column_names", *ANNOTATIONS)}
+    present = {role: values for role, values in annotations.items() if values is not None}
+    lists = {role: [v.item() if isinstance(v, np.generic) else v for v in values] for role, values in present.items()}
+    return {"featurenet": RECORD_VERSION, **lists}
+
+
+def restore(dataset: Dataset, record: dict[str, Any], options: ReadOptions) -> None:
+    if record.get("featurenet") != RECORD_VERSION:
+        raise InputError(f"These features have format {record.get('featurenet')}, not {RECORD_VERSION}. Upgrade.")
+    dataset.row_names, dataset.column_names = record.get("row_names"), record["column_names"]
+    for role in ANNOTATIONS:
+        if role in record and getattr(options, role) in (None, HEADINGS[role]):
+            setattr(dataset, role, as_labels(record[role]))
+
+
+def escape(text: str) -> str:
+    """Spreadsheets run a cell that starts with = + - or @, even in quotes, but not after an apostrophe."""
+    return f"'{text}" if _could_run(text) and not _is_number(text) else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and _could_run(text) else text

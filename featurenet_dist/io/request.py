@@ -1,0 +1,64 @@
+"""What every format's reader is given."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from featurenet_dist.errors import InputError, suggestion
+from featurenet_dist.io.cells import as_labels, as_text
+from featurenet_dist.io.dataset import ANNOTATIONS, Dataset, ReadOptions
+from featurenet_dist.io.label_files import LabelFiles
+from featurenet_dist.io.roles import HEADINGS, Columns
+from featurenet_dist.io.source import Source
+from featurenet_dist.io.stream import width
+
+
+@dataclass
+class Request:
+    location: str
+    options: ReadOptions
+    #: A fitted model's column names or vocabulary.
+    columns: Sequence[str] | None
+    #: Whether the blocks are passed on as they come, so that the whole need not fit in memory.
+    streamed: bool
+    label_files: LabelFiles
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    def source(self) -> Source:
+        return Source(self.path, self.options.encoding, self.streamed)
+
+    def choose_matrix(self, found: Collection[str], usual: Sequence[str] = ()) -> str:
+        """The array that `--matrix` names, or one with a usual name, or the only one."""
+        if (wanted := self.options.matrix) is not None:
+            if wanted not in found:
+                raise InputError(f"--matrix {wanted}: {self.location} has no such matrix. {suggestion(wanted, found)}")
+            return wanted
+        if likely := [name for name in usual if name in found] or list(found)[: len(found) == 1]:
+            return likely[0]
+        if not found:
+            raise InputError(f"{self.location} holds no 2-D matrix of numbers.")
+        raise InputError(f"{self.location} holds several matrices. Choose one with --matrix: {', '.join(found)}.")
+
+    def take_fields(
+        self, dataset: Dataset, fields: Collection[str], get: Callable[[str], Any], usual: Mapping[str, Sequence[str]]
+    ) -> None:
+        """Set names and labels from the file's own `fields`: those that the options name, or else the `usual` ones."""
+        columns = Columns(dataset.column_names, width(dataset.X), self.location)
+        for role in ("row_names", *ANNOTATIONS):
+            flag = role.removeprefix("row_")
+            wanted = getattr(self.options, flag)
+            if wanted is None:
+                wanted = next((name for name in usual.get(role, ()) if name in fields), None)
+            if wanted == HEADINGS[role] and wanted not in fields and getattr(dataset, role) is not None:
+                continue  # an export's own, called as in a table
+            if wanted in fields:
+                values = get(wanted)
+                setattr(dataset, role, as_labels(values) if role in ANNOTATIONS else [as_text(v) for v in values])
+                dataset.notes.append(f"{flag} from {wanted!r}")
+            elif wanted is not None and not (self.label_files.has(wanted) or columns.find_all(wanted)):
+                advice = suggestion(wanted, fields) if fields else "Give a file, or a column's number."
+                raise InputError(f"--{flag} {wanted}: {self.location} has no such field, nor is it a file. {advice}")

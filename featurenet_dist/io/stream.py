@@ -1,0 +1,91 @@
+"""A matrix that arrives once, in blocks of rows. `read` stacks it, and `convert` passes it on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.io.limits import check_bytes, max_bytes
+from featurenet_dist.rows import Block, Rows
+
+VALUES_PER_BLOCK = 2**21
+PENDING = np.empty(0)
+
+
+@dataclass
+class Stream:
+    """Names and labels that come with the blocks are `PENDING` in the `Dataset` until the last has been taken."""
+
+    blocks: Iterator[Block]
+    n_columns: int
+    #: The size of the whole, where the file declares it.
+    n_bytes: int = 0
+    #: Otherwise, how much of the file has been read, from which the size is projected.
+    share_read: Callable[[], float] = lambda: 1.0
+
+    def stack(self, source: object) -> Block:
+        check_bytes(self.n_bytes, source)
+        limit = max_bytes()
+        dense, sparse, held = np.empty((0, self.n_columns)), [], 0
+        for block in self.blocks:
+            held += n_bytes(block)
+            if (projected := held / self.share_read()) > limit:
+                check_bytes(projected, source)
+            if sp.issparse(block):
+                sparse.append(block)
+            elif not dense.size:
+                dense = np.array(block, order="C")
+            else:  # growing in place needs no second copy, as concatenating would
+                dense.resize((len(dense) + len(block), dense.shape[1]), refcheck=False)
+                dense[len(dense) - len(block) :] = block
+        return sp.vstack(sparse, format="csr") if sparse else dense
+
+
+def n_bytes(block: Block) -> int:
+    return int(block.data.nbytes + block.indices.nbytes if sp.issparse(block) else block.nbytes)
+
+
+def row_ranges(n_rows: int, n_values: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of blocks that hold about `VALUES_PER_BLOCK` values each."""
+    step = max(1, VALUES_PER_BLOCK * n_rows // max(1, n_values))
+    return ((start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def as_stream(X: Any) -> Stream:
+    if isinstance(X, Stream):
+        return X
+    if isinstance(X, Rows):
+        blocks = (X.read(*span) for span in row_ranges(len(X), X.n_stored))
+        return Stream(blocks, X.shape[1], X.n_stored * (X.dtype.itemsize + 4 * X.sparse))
+    return Stream((X[start:stop] for start, stop in row_ranges(X.shape[0], X.size)), X.shape[1])
+
+
+def loaded(X: Any, source: object) -> Block:
+    return as_stream(X).stack(source) if isinstance(X, Stream | Rows) else X
+
+
+def width(X: Any) -> int:
+    return X.n_columns if isinstance(X, Stream) else int(X.shape[1])
+
+
+def select_columns(X: Any, columns: list[int]) -> Any:
+    """What was lazy stays lazy."""
+    if isinstance(X, Stream):
+        return replace(X, blocks=(block[:, columns] for block in X.blocks), n_columns=len(columns))
+    return SelectedColumns(X, columns) if isinstance(X, Rows) else X[:, columns]
+
+
+class SelectedColumns(Rows):
+    def __init__(self, rows: Rows, columns: list[int]) -> None:
+        self.rows, self.columns, self.shape = rows, np.array(columns), (len(rows), len(columns))
+        self.dtype, self.sparse, self.portable = rows.dtype, rows.sparse, rows.portable
+        self.n_stored = rows.n_stored if rows.sparse else len(rows) * len(columns)  # at most, if sparse
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.rows.read(start, stop)[:, self.columns]
+
+
+def as_block(matrix: Any) -> Block:
+    return sp.csr_array(matrix) if sp.issparse(matrix) else np.asarray(matrix)

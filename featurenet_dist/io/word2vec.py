@@ -1,0 +1,58 @@
+"""word2vec's text format. It has no place for labels, or for a name with a space, so a JSON file beside it has."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from featurenet_dist.errors import InputError
+from featurenet_dist.io.atomic import replacing
+from featurenet_dist.io.dataset import Dataset
+from featurenet_dist.io.limits import check_bytes, check_shape
+from featurenet_dist.io.marks import as_record, restore
+from featurenet_dist.io.request import Request
+
+WORD2VEC = (".emb", ".w2v", ".vec")
+
+
+def companion_of(path: str | Path) -> Path:
+    return Path(f"{path}.featurenet.json")
+
+
+def write_word2vec(path: Path, export: Dataset) -> None:
+    n_rows, n_columns = export.X.shape
+    keys = [re.sub(r"\s", "_", name) for name in export.row_names or ()]
+    if len(set(keys) - {""}) < n_rows:  # gensim keeps only the first of equal keys
+        keys = [f"{key}#{row}" for row, key in enumerate(keys)] or list(map(str, range(n_rows)))
+    with replacing(path) as temporary:
+        with temporary.open("w", encoding="utf-8", newline="") as file:
+            file.write(f"{n_rows} {n_columns}\n")
+            file.writelines(f"{key} {' '.join(map(str, row))}\n" for key, row in zip(keys, export.X, strict=True))
+        with replacing(companion_of(path)) as companion:
+            companion.write_text(json.dumps(as_record(export) | {"sha256": _digest(temporary)}), encoding="ascii")
+
+
+def read_word2vec(request: Request) -> Dataset:
+    lines = (line for chunk in request.source().chunks(2**22) for line in chunk.split("\n") if line.strip())
+    shape = tuple(map(int, next(lines, "").split()))
+    check_shape(shape, request.path)
+    check_bytes(40 * shape[0] * shape[1], request.path)
+    keys, _, rows = zip(*(line.partition(" ") for line in lines), strict=True)
+    dataset = Dataset(np.loadtxt(rows, np.float32, ndmin=2, comments=None), list(keys))
+    if dataset.X.shape != shape:
+        raise InputError(f"{request.path} declares the shape {shape} but holds {dataset.X.shape}. Write it again.")
+    if (companion := companion_of(request.path)).is_file():
+        record = json.loads(companion.read_bytes())
+        if record["sha256"] == _digest(request.path):
+            restore(dataset, record, request.options)
+        else:
+            dataset.notes.append(f"left out {companion}, which was written for other vectors")
+    request.take_fields(dataset, (), str, {})
+    return dataset
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
