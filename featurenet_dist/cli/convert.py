@@ -30,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
     kind = f"{'sparse' if rows.sparse else 'dense'} {rows.dtype}"
     result = {"output": args.output, "samples": len(rows), "features": rows.shape[1]}
     result |= {"sparse": rows.sparse, "dtype": str(rows.dtype)}
-    print_result(args, result, f"Wrote {len(rows)} samples × {rows.shape[1]} features ({kind}) to {args.output}")
+    print_result(args, result, f"Wrote {len(rows)} samples of {rows.shape[1]} features ({kind}) to {args.output}")

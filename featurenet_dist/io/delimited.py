@@ -9,18 +9,15 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
-
-import numpy as np
 
 from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.cells import MISSING, as_text, looks_numeric
+from featurenet_dist.io.arrow_csv import make_parser
+from featurenet_dist.io.cells import looks_numeric
 from featurenet_dist.io.grid import Grid, Layout, Part, Record, is_blank
 from featurenet_dist.io.source import COMPRESSIONS, Source
 
 SEPARATORS = "\t;,|"
-CHUNK_CHARACTERS = 2**22
 #: Below this, the csv module has finished before Arrow would be imported.
 BYTES_WORTH_ARROW = 2**16
 MAX_THREADS = 8
@@ -51,14 +48,13 @@ class TextGrid(Grid):
     def parts(self, layout: Layout, numeric: Sequence[int], textual: Sequence[int]) -> Iterator[Part]:
         arrow, path = None, self.source.path
         if path.stat().st_size >= BYTES_WORTH_ARROW or path.suffix.lower() in COMPRESSIONS:
-            arrow = _ArrowParser(self.separator, layout, numeric, textual)
+            arrow = make_parser(self.separator, layout, numeric, textual)
 
         def parse(first_line: int, n_lines: int, chunk: str) -> Part:
             part = arrow.parse(first_line, n_lines, chunk) if arrow else None
             return part or self.parse(self._split(first_line, chunk), layout, numeric, textual)
 
-        # Arrow pays for each column in each chunk, so wide tables get larger chunks.
-        size = min(max(CHUNK_CHARACTERS, 1000 * layout.width), 16 * CHUNK_CHARACTERS)
+        size = arrow.chunk_characters if arrow else BYTES_WORTH_ARROW
         n_threads = min(usable_cores(), MAX_THREADS)
         pending: deque[tuple[Future[Part], float]] = deque()
 
@@ -99,53 +95,6 @@ class TextGrid(Grid):
                 line = first_line + reader.line_num
         except csv.Error as error:
             raise InputError(f"{self.name}, line {line}: {error}. Check the quotation marks there.") from error
-
-
-class _ArrowParser:
-    def __init__(self, separator: str, layout: Layout, numeric: Sequence[int], textual: Sequence[int]) -> None:
-        import pyarrow as pa
-        from pyarrow import csv as arrow_csv
-
-        self.pa, self.csv, self.separator, self.textual = pa, arrow_csv, separator, textual
-        self.names = list(map(str, range(max(layout.width, len(layout.head[0].cells)))))
-        self.numeric_positions = list(range(len(numeric)))
-        types: dict[str, Any] = dict.fromkeys(map(str, numeric), pa.float64())
-        types |= dict.fromkeys(map(str, textual), pa.string())
-        types |= dict.fromkeys(self.names[layout.width :], pa.null())  # after trailing separators
-        self.syntax = arrow_csv.ParseOptions(delimiter=separator)
-        self.conversion = arrow_csv.ConvertOptions(
-            column_types=types,
-            include_columns=list(types),
-            null_values=list(MISSING),
-            decimal_point=layout.notation.decimal,
-        )
-
-    def parse(self, first_line: int, n_lines: int, chunk: str) -> Part | None:
-        """None unless every line is one tidy row."""
-        if "\0" in chunk or ('"' in chunk and (chunk.count('"') % 2 or f'{self.separator} "' in chunk)):
-            return None
-        content = chunk.encode()
-        reading = self.csv.ReadOptions(column_names=self.names, block_size=len(content) + 1, use_threads=False)
-        try:
-            table = self.csv.read_csv(self.pa.py_buffer(content), reading, self.syntax, self.conversion)
-        except self.pa.ArrowInvalid:
-            return None
-        lines: Sequence[int] = range(first_line, first_line + n_lines)
-        if table.num_rows != n_lines:
-            lines = [line for line, text in enumerate(chunk.split("\n"), first_line) if text]
-        if table.num_rows != len(lines):
-            return None
-        numbers = arrow_numbers(table.select(self.numeric_positions))
-        if np.isnan(numbers[np.isnan(numbers[:, 0])]).all(axis=1).any():  # perhaps a line of bare separators
-            return None
-        text = {column: list(map(as_text, table[str(column)].to_pylist())) for column in self.textual}
-        return Part(lines, numbers, text)
-
-
-def arrow_numbers(table: Any) -> np.ndarray:
-    """An Arrow table of numbers as a matrix, without the import of pandas that `to_numpy` brings."""
-    blocks = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in table.to_batches() if batch.num_rows]
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 
 def _find_separator(start: str) -> str:

@@ -86,8 +86,8 @@ class Grid(ABC):
         if len(record.cells) < layout.width or not is_blank(record.cells[layout.width :]):
             column = min(len(record.cells), layout.width)
             raise InputError(
-                f"{self.place(record.line, column, layout)}: this {self.line_word} has {len(record.cells)} cells, "
-                f"but the table has {layout.width} columns. Mend it or delete it; it starts {listed(record.cells, 1)}."
+                f"{self.place(record.line, column, layout)}: the table has {layout.width} columns, but this "
+                f"{self.line_word}, which starts {listed(record.cells[:1])}, has {len(record.cells)}. Mend it."
             )
 
     def numbers(self, record: Record, layout: Layout, columns: Sequence[int]) -> np.ndarray:

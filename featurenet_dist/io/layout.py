@@ -24,6 +24,9 @@ def find_layout(grid: Grid, options: ReadOptions, known_names: Collection[str] =
     if not head:
         raise InputError(f"{grid.name} is empty.")
     width = Counter(_filled_width(cells) for _, cells in reversed(head[len(head) // 2 :])).most_common(1)[0][0]
+    line, (corner, *others) = head[0]
+    if corner == "#" and len(others) == width and all(map(is_word, others)):  # a header that NumPy wrote
+        head[0] = Record(line, others)
     n_titles = 0
     while not grid.has_schema and n_titles + 1 < len(head) and _is_title(head[n_titles], head[n_titles + 1], width):
         n_titles += 1
@@ -49,19 +52,18 @@ def find_layout(grid: Grid, options: ReadOptions, known_names: Collection[str] =
             or any(cell.casefold() in named for cell in first.cells)
             or _is_header(first, rest, text_columns, notation, grid)
         )
-    notes = [f"skipped {listed((next(filter(None, cells)) for _, cells in titles), 2)} above the table"] * bool(titles)
     if not has_header:
-        width = max(_filled_width(first.cells), width)
-        layout = Layout(width, None, head[n_titles:], text_columns, notation, [*notes, "no header"])
-        for title in titles:  # with no header below it, a short line may be a damaged row or header
-            if sum(map(bool, title.cells)) > 1 and not grid.splits_at_spaces and not title.cells[0].startswith("#"):
-                grid.check_width(title, layout)
-        return layout
+        # With no header below it, what looked like a title may be a damaged or empty sample. Let it be an error.
+        while titles and _may_be_sample(titles[-1], width, text_columns, grid):
+            titles.pop()
+        body = head[len(titles) :]
+        width = max(width, *(_filled_width(cells) for _, cells in body if len(cells) == len(body[0].cells)))
+        return Layout(width, None, body, text_columns, notation, [*_about(titles), "no header"])
     if not rest:
         raise InputError(f"{grid.name} has a header but no rows of data.")
     width = max(_filled_width(first.cells), min(width, len(first.cells)))
     names = [first.cells[0].removeprefix("# "), *first.cells[1:width]]  # NumPy writes its header as a comment
-    return Layout(width, names, rest, text_columns, notation, notes)
+    return Layout(width, names, rest, text_columns, notation, _about(titles))
 
 
 def find_text_columns(rows: Sequence[Sequence[str]]) -> set[int]:
@@ -101,6 +103,17 @@ def _is_title(record: Record, below: Record, width: int) -> bool:
     if words_below and (_filled_width(record.cells) != width or 2 * len(filled) <= width):
         return _filled_width(below.cells) >= width - 1 or len(filled) < width
     return (len(filled) == 1 and width > 2) or _filled_width(record.cells) < width - 1
+
+
+def _may_be_sample(title: Record, width: int, text_columns: set[int], grid: Grid) -> bool:
+    if grid.splits_at_spaces or title.cells[0].startswith("#"):
+        return False
+    return sum(map(bool, title.cells)) > 1 or (0 in text_columns and len(title.cells) >= width)
+
+
+def _about(titles: Sequence[Record]) -> list[str]:
+    starts = [next(filter(None, cells)) for _, cells in titles]
+    return [f"skipped {listed(starts, 2)} above the table"] if titles else []
 
 
 def _lacks_corner(first: Record, rest: Sequence[Record]) -> bool:

@@ -14,7 +14,8 @@ HEADINGS = {"row_names": "sample", "labels": "label", "groups": "cv_group", "bat
 is_label_name = re.compile(r"labels?|class|target|y", re.IGNORECASE).fullmatch
 _is_id = re.compile(r"(.*[ _.-]|sample|patient|subject)?id|sample|unnamed: \d+|__index_level_\d+__", re.I).fullmatch
 _is_corner = re.compile(
-    r"|name|index|barcode|id_ref|(sample|patient|subject|cell|gene|probe)s?[ _.-]?(id|name|symbol|no|number)?", re.I
+    r"|name|index|barcode|id_ref|(sample|patient|subject|cell|gene|entrez|probe)s?[ _.-]?(id|name|symbol|no|number)?",
+    re.IGNORECASE,
 ).fullmatch
 
 

@@ -11,13 +11,14 @@ from featurenet_dist.errors import InputError
 from featurenet_dist.io.cells import MISSING, as_labels, as_text, is_word, looks_numeric
 from featurenet_dist.io.dataset import Dataset, ReadOptions
 from featurenet_dist.io.grid import Grid, Layout, Record
+from featurenet_dist.io.label_files import file_of
 from featurenet_dist.io.layout import find_layout, find_text_columns
 from featurenet_dist.io.marks import is_export, unescape
 from featurenet_dist.io.roles import Columns, Roles, assign_roles, is_label_name, is_row_name
 from featurenet_dist.io.stream import PENDING, Stream
 
 _is_total = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE).fullmatch
-_names_features = re.compile(r"(gene|probe|id_ref|transcript|protein).*", re.IGNORECASE).fullmatch
+_names_features = re.compile(r"(gene|entrez|probe|id_ref|transcript|protein).*", re.IGNORECASE).fullmatch
 
 
 def read_table(
@@ -47,7 +48,8 @@ def _read_rows(
         setattr(dataset, role, PENDING)
     if not layout.names and options.labels is None:
         dataset.notes.append("every column of numbers is a feature (see --labels first|last)")
-    if layout.names and _names_features(layout.names[0]) and options.transpose is None:
+    is_named_by_first = roles.annotations.get("row_names") == 0 and options.transpose is None
+    if layout.names and is_named_by_first and _names_features(layout.names[0]):
         dataset.notes.append(f"each {layout.names[0]!r} is a sample (if samples are in columns, add --transpose)")
 
     def blocks() -> Iterator[np.ndarray]:
@@ -79,7 +81,7 @@ def _read_columns(
     grid: Grid, layout: Layout, options: ReadOptions, fitted: Sequence[str], is_elsewhere: Callable[[str], bool]
 ) -> Dataset:
     """The roles that columns usually have fall to the rows."""
-    key = _key_column(layout)
+    key = _key_column(grid, layout)
     across = Columns(layout.names, layout.width, grid.name)
     # --ignore may name a row, or a column that describes the features.
     entries = [name for entry in options.ignore for name in ([entry] if across.find_all(entry) else entry.split(","))]
@@ -128,11 +130,14 @@ def _is_empty(records: Sequence[Record], column: int) -> bool:
     return not any(cells[column : column + 1] != [""] for _, cells in records)
 
 
-def _key_column(layout: Layout) -> int | None:
+def _key_column(grid: Grid, layout: Layout) -> int | None:
     """The column that names the rows."""
     if layout.names and is_row_name(layout.names[0], 0) and not _is_empty(layout.head, 0):
         return 0
-    return min(layout.text_columns, default=None)
+    if layout.text_columns:
+        return min(layout.text_columns)
+    # Features may go by number, but the row of labels still has a name.
+    return 0 if any(is_word(as_text(cells[0])) for _, cells in grid.body(layout)) else None
 
 
 def _header_holds_labels(layout: Layout, options: ReadOptions) -> bool:
@@ -146,18 +151,15 @@ def _header_holds_labels(layout: Layout, options: ReadOptions) -> bool:
 
 def _samples_in_columns(grid: Grid, layout: Layout, options: ReadOptions, fitted: Sequence[str]) -> bool:
     """Whether the labels, or a model's features, are named down the side and not along the top."""
-    key = _key_column(layout)
-    if key is None or grid.has_schema:
-        return False
+    key = min(layout.text_columns, default=0)
     across = Columns(layout.names, layout.width, grid.name)
-    labels = [name for name in (options.labels, options.groups, options.batch, *fitted[:1]) if name is not None]
-    if any(across.find_all(name) for name in labels) or any(map(is_label_name, layout.names or ())):
+    wanted = [name for name in (options.labels, options.groups, options.batch, *fitted[:1]) if name is not None]
+    if any(map(across.find_all, wanted)) or any(map(is_label_name, layout.names or ())):
         return False
-    wanted = [name for name in (*options.named_columns(), *fitted[:1]) if not across.find_all(name)]
     # Only a name that the user gave is worth a pass over the whole file.
-    records = grid.body(layout) if wanted else layout.head
-    down = {as_text(cells[key]).casefold() for _, cells in records if key < len(cells)}
-    if down & {name.casefold() for name in wanted}:
+    sought = {name.casefold() for name in wanted if not file_of(name)}
+    records = grid.body(layout) if sought and not grid.has_schema else layout.head
+    if any(as_text(cells[key]).casefold() in sought for _, cells in records if key < len(cells)):
         return True
     # A sample may be called "y", and a class "target": but the row of labels has few distinct cells.
     return any(

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from featurenet_dist.errors import InputError
+from featurenet_dist.io.arrow_csv import arrow_numbers
 from featurenet_dist.io.cells import as_text
-from featurenet_dist.io.delimited import arrow_numbers
 from featurenet_dist.io.grid import Grid, Layout, Part, Record, is_blank
 from featurenet_dist.io.limits import check_archive, check_bytes
 from featurenet_dist.io.stream import VALUES_PER_BLOCK
@@ -42,7 +42,7 @@ def open_sheets(path: Path) -> list[SheetGrid]:
         check_bytes(BYTES_PER_CELL * _declared_cells(path), f"{path}, up to its farthest cell,")
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         titles = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        sheets = [SheetGrid(path, book.get_sheet_by_name(title)) for title in titles]
+        sheets = [SheetGrid(path, book.get_sheet_by_name(title, load_merged_cells=False)) for title in titles]
     check_bytes(BYTES_PER_CELL * sum(sheet.n_cells for sheet in sheets), path)
     if sheets := [sheet for sheet in sheets if sheet.n_cells and next(sheet.records(), None)]:
         return sheets
