@@ -1,0 +1,94 @@
+"""A search's folder, and the record of finished embeddings from which it resumes."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist import __version__
+from featurenet_dist.errors import InputError, StoreError
+from featurenet_dist.io.atomic import replacing
+from featurenet_dist.rows import as_rows
+from featurenet_dist.search.objective import Outcome
+from featurenet_dist.search.space import Space
+from featurenet_dist.store.folders import open_folder
+from featurenet_dist.store.lease import leased
+from featurenet_dist.tasks import spans
+
+FORMAT = 1
+IDENTITY, OUTCOMES = "search.json", "outcomes.jsonl"
+CELLS_PER_BLOCK = 2**22
+
+
+class Journal:
+    """One line for each embedding. A failure is not read back, so that the next attempt tries it again."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.outcomes: dict[str, Outcome] = {}
+        self._path = folder / OUTCOMES
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
+            with suppress(ValueError, TypeError):  # a kill can cut a line short
+                key, fields = json.loads(line)
+                if not (outcome := Outcome(**fields)).error:
+                    self.outcomes[key] = outcome
+        self.n_resumed = len(self.outcomes)
+
+    def add(self, outcomes: Mapping[str, Outcome]) -> None:
+        with self._path.open("a") as file:
+            # Starting with the line break keeps a line apart from one that was cut short.
+            file.write("".join(f"\n{json.dumps([key, asdict(outcome)])}" for key, outcome in outcomes.items()))
+        self.outcomes.update(outcomes)
+
+
+def identify(X: Any, classes: np.ndarray, folds: np.ndarray, space: Space) -> dict[str, Any]:
+    """Everything that decides an outcome. The budget and the resources do not."""
+    rows, data = as_rows(X), hashlib.sha256()
+    for start, stop in spans(len(rows), max(1, CELLS_PER_BLOCK * len(rows) // max(1, rows.n_stored))):
+        block = rows.read(start, stop)
+        for array in (block.indptr, block.indices, block.data) if sp.issparse(block) else (block,):
+            data.update(np.ascontiguousarray(array))
+    return {
+        "format": FORMAT,
+        "version of featurenet": __version__,
+        "data": f"{rows.shape} {rows.dtype} {data.hexdigest()}",
+        **space.settings.algorithm(),
+        **{name: list(values) for name, values in (space.axes | {"C": space.C}).items()},
+        "labels, groups or folds": hashlib.sha256(np.stack([classes, folds]).astype("<i8")).hexdigest(),
+    }
+
+
+@contextmanager
+def open_journal(location: str | Path, identity: Mapping[str, Any]) -> Iterator[Journal]:
+    """Hold the folder for this search alone. It must be new, empty, or left by the same search."""
+    if "://" in str(location):
+        raise InputError(f"A search is kept in a folder on this machine, not at {location}. Give --run a path.")
+    folder = Path(location).expanduser().resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / IDENTITY).exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise StoreError(f"{location} holds other files. Give --run a new or empty folder.")
+    with leased(open_folder(folder)):
+        if (folder / IDENTITY).exists():
+            _check_same(location, folder / IDENTITY, identity)
+        else:
+            with replacing(folder / IDENTITY) as temporary:
+                temporary.write_text(json.dumps(identity, indent=2))
+        yield Journal(folder)
+
+
+def _check_same(location: str | Path, path: Path, identity: Mapping[str, Any]) -> None:
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise StoreError(f"{path} is damaged. Give --run a new folder.") from error
+    if changed := [name for name, value in identity.items() if stored.get(name) != value]:
+        raise StoreError(
+            f"{location} holds a search that differs in: {'; '.join(changed)}. "
+            "Repeat its command to resume it, or give --run a new folder."
+        )

@@ -1,0 +1,92 @@
+"""What a search may try: a list of values for each searched setting, and one value for every other."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from featurenet_dist.errors import InputError
+from featurenet_dist.evaluation.score import PAPER_C, rising
+from featurenet_dist.settings import SPECS, Settings, setting_name
+
+#: A value for each searched setting.
+Params = dict[str, Any]
+
+_PAPER_BIASES = (0.25, 0.75, 0.9, 1.5, 2.0, 4.0)
+DEFAULT_AXES: dict[str, dict[str, tuple[Any, ...]]] = {
+    "paper": {
+        "k": (1, 2, 3, 4, 5, 6, 7, 8, 9),
+        "tau": (0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95),
+        "p": _PAPER_BIASES,
+        "q": _PAPER_BIASES,
+    },
+    "auto": {
+        "k": (3, 5, 7, 10, 15, 20, 30),
+        "tau": (0.6, 0.7, 0.8, 0.9, 1.0),
+        "p": (0.25, 0.5, 1.0, 2.0, 4.0),
+        "q": (0.25, 0.5, 1.0, 2.0, 4.0),
+    },
+}
+WALK_AXES = ("p", "q")
+MAX_GRID_EMBEDDINGS = 200_000
+
+
+@dataclass(frozen=True)
+class Space:
+    """A point is a value for every axis but p and q, and so stands for one graph. A walk is a pair (p, q)."""
+
+    settings: Settings
+    axes: dict[str, tuple[Any, ...]]
+    C: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Space":
+        """A list is searched and a single value is fixed. K, τ, p, q and C have default lists."""
+        given = {"C" if key.lower() == "c" else setting_name(key): value for key, value in values.items()}
+        C = rising(given.pop("C", PAPER_C))
+        lists = {name: value for name, value in given.items() if isinstance(value, list | tuple | range | np.ndarray)}
+        settings = Settings(**{name: value for name, value in given.items() if name not in lists})
+        axes = {
+            name: default if given.get(name) is None else (getattr(settings, name),)
+            for name, default in DEFAULT_AXES[settings.recipe].items()
+        }
+        return cls(settings, axes | {name: _axis(name, list(lists[name]), settings) for name in sorted(lists)}, C)
+
+    @property
+    def point_axes(self) -> dict[str, tuple[Any, ...]]:
+        return {name: values for name, values in self.axes.items() if name not in WALK_AXES}
+
+    @property
+    def n_points(self) -> int:
+        return math.prod(map(len, self.point_axes.values()))
+
+    @property
+    def n_embeddings(self) -> int:
+        return math.prod(map(len, self.axes.values()))
+
+    def points(self) -> list[Params]:
+        return combinations(self.point_axes)
+
+    def walks(self) -> list[Params]:
+        """The least biased walk, then the others in a seeded order, so that any first few are a fair sample."""
+        walks = combinations({name: self.axes[name] for name in WALK_AXES})
+        walks.sort(key=lambda walk: sum(abs(math.log(bias)) for bias in walk.values()))
+        order = np.random.default_rng(self.settings.random_state).permutation(len(walks) - 1)
+        return [walks[0], *(walks[1 + index] for index in order)]
+
+
+def combinations(axes: Mapping[str, tuple[Any, ...]]) -> list[Params]:
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _axis(name: str, values: list[Any], settings: Settings) -> tuple[Any, ...]:
+    if name == "random_state":
+        raise InputError("Seeds are never searched: the best seed is only the luckiest. Give one seed.")
+    if name == "recipe" or SPECS[name].resource:
+        raise InputError(f"{name} cannot be searched. Give it one value.")
+    if not values or None in values:
+        raise InputError(f"The list for {name} must hold one or more values, and no empty one.")
+    return tuple(sorted({getattr(settings.replace(**{name: value}), name) for value in values}))

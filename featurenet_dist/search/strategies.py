@@ -1,0 +1,99 @@
+"""What to try, and in which order.
+
+A strategy yields a round of batches, and is resumed once they all have outcomes. A batch is a few walks on one graph.
+Given the same scores a strategy makes the same requests, so neither timing nor an interruption changes a search.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from numbers import Real
+
+import numpy as np
+
+from featurenet_dist.search.space import Params, Space
+
+Batch = list[Params]
+Strategy = Iterator[list[Batch]]
+
+FIRST_WALKS = 2
+#: At each step of early stopping, one graph in this many goes on, to this many times as many walks.
+HALVING = 3
+RANDOM_POINTS = 12
+POINTS_PER_ROUND = 4
+#: Optuna may keep proposing graphs that it has tried. Those cost nothing, but there must be an end.
+PROPOSALS_PER_TRIAL = 4
+
+
+def grid(space: Space) -> Strategy:
+    walks = space.walks()
+    yield [[point | walk for walk in walks] for point in space.points()]
+
+
+def budgeted(space: Space, n_trials: int, key: Callable[[Params], str], score: Callable[[Params], float]) -> Strategy:
+    """Optuna proposes `n_trials` graphs, each gets a few walks, and successive halving stops the poor ones early.
+
+    `score` is NaN for an embedding that failed.
+    """
+    walks = space.walks()
+
+    def merit(point: Params, n_walks: int) -> float:
+        """The mean, which luck moves less than it does the best."""
+        scores = [value for walk in walks[:n_walks] if not math.isnan(value := score(point | walk))]
+        return float(np.mean(scores)) if scores else 0.0
+
+    def batches(points: list[Params], start: int, stop: int) -> list[Batch]:
+        return [[point | walk for walk in walks[start:stop]] for point in points]
+
+    graphs: dict[str, Params] = {}
+    if space.n_points <= n_trials:
+        graphs = {key(point): point for point in reversed(space.points())}
+        yield batches(space.points(), 0, FIRST_WALKS)
+    else:
+        for points in _proposals(space, n_trials, key, lambda point: merit(point, FIRST_WALKS), graphs):
+            yield batches(points, 0, FIRST_WALKS)
+
+    leaders, done = list(graphs.values()), FIRST_WALKS
+    while done < len(walks):
+        merits = [merit(point, done) for point in leaders]
+        leaders = [leaders[i] for i in np.argsort(merits, kind="stable")[::-1][: math.ceil(len(leaders) / HALVING)]]
+        yield batches(leaders, done, done * HALVING)
+        done *= HALVING
+
+
+def _proposals(
+    space: Space,
+    n_trials: int,
+    key: Callable[[Params], str],
+    merit: Callable[[Params], float],
+    graphs: dict[str, Params],
+) -> Iterator[list[Params]]:
+    """Yield rounds of points from Optuna's TPE, until `graphs` holds `n_trials` different ones."""
+    import optuna
+    from optuna.distributions import CategoricalDistribution, IntDistribution
+
+    # Numbers are searched by their place in the list, so that Optuna knows which are neighbours.
+    places = {
+        name: IntDistribution(0, len(values) - 1)
+        if isinstance(values[0], Real)
+        else CategoricalDistribution(range(len(values)))
+        for name, values in space.point_axes.items()
+    }
+    sampler = optuna.samplers.TPESampler(seed=space.settings.random_state, n_startup_trials=1)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+
+    proposals_left, size = PROPOSALS_PER_TRIAL * n_trials, RANDOM_POINTS
+    while len(graphs) < n_trials and proposals_left:
+        asked, wanted = [], min(len(graphs) + size, n_trials)
+        while len(graphs) < wanted and proposals_left and len(asked) < PROPOSALS_PER_TRIAL * size:
+            trial = study.ask(dict(places))
+            point = {name: values[trial.params[name]] for name, values in space.point_axes.items()}
+            graphs.setdefault(key(point), point)
+            asked.append((trial, point))
+            proposals_left -= 1
+        yield [point for _, point in asked]
+        for trial, point in asked:
+            study.tell(trial, merit(point))
+        size = POINTS_PER_ROUND
