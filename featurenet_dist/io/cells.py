@@ -20,7 +20,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 looks_numeric = re.compile(
     r"[-+−(<>~$€£ ]*(?:[.,]?\d[\d.,'\s]*+(?:[ed][-+−]?\d+)?|inf|infinity|true|false)[-%)$€£ ]*", re.IGNORECASE
 ).fullmatch
-_is_whole = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,14})(?:\.0*)?|\d\.\d+e\+(?:0\d|1[0-4]))").fullmatch
+_is_whole = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,14})(?:\.0*|,0)?|\d(?:\.\d+)?[eE]\+(?:0\d|1[0-4]))").fullmatch
 _may_be_thousands = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[.,]\d{3})+").fullmatch
 _has_thousands = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,'\s]\d{3})+(?:\.\d*)?").fullmatch
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -97,9 +97,10 @@ def as_labels(values: Iterable[Any]) -> np.ndarray:
         return values
     cells = [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
     present = set(cells) - MISSING
+    numbers = {cell: float(cell.replace(",", ".")) for cell in present if _is_whole(cell)}
     meaning: dict[str, Any]
-    if present and all(_is_whole(cell) and float(cell).is_integer() for cell in present):
-        meaning = {cell: int(float(cell)) for cell in present}
+    if present and len(numbers) == len(present) and all(map(float.is_integer, numbers.values())):
+        meaning = {cell: int(number) for cell, number in numbers.items()}
     else:  # among words, "NA" may well be North America
         meaning = {cell: cell for cell in cells if cell}
     labels = [meaning.get(cell) for cell in cells]

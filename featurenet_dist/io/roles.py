@@ -85,6 +85,7 @@ def assign_roles(
     options: ReadOptions,
     is_elsewhere: Callable[[str], bool],
     model_columns: Collection[str] = (),
+    has_names: bool = False,
 ) -> Roles:
     """Follow the options, then the header, then the cells. `is_elsewhere` knows the files and sheets of labels."""
     roles = Roles()
@@ -121,7 +122,7 @@ def assign_roles(
     if 0 not in taken | kept | suspect and (not columns.names or 0 in free) and _are_codes(first_cells(0)):
         ids.append(0)
 
-    if options.names is None:
+    if options.names is None and not has_names:
         distinct = {column: len(set(first_cells(column)) - {""}) for column in [*ids, *sorted(text)]}
         fit = [column for column, n in distinct.items() if 2 * n > len(first_cells(column)) or (n and column in ids)]
         if fit:  # pandas' index gives way to a column of real names

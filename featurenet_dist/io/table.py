@@ -62,13 +62,8 @@ def _read_rows(
             if len(part.numbers):
                 yield part.numbers
         _check_text(text, roles, lambda column, row: grid.place(lines[row], column, layout))
-        for column, cells in text.items():
-            is_name = column == roles.annotations.get("row_names") and options.names is None
-            if is_name and _is_total(cells[-1]) and not is_export(names):
-                raise InputError(
-                    f"{grid.place(lines[-1], column, layout)}: {cells[-1]!r} seems to sum up the table. "
-                    f"Delete that {grid.line_word}, or add --names {column + 1} if it is a sample."
-                )
+        if (key := roles.annotations.get("row_names")) is not None and options.names is None and not is_export(names):
+            _refuse_total(text[key][-1], grid.place(lines[-1], key, layout), f"--names {key + 1} if it is a sample")
         if is_export(names) and not grid.has_schema:
             text = {column: list(map(unescape, cells)) for column, cells in text.items()}
         _annotate(dataset, roles, text)
@@ -101,7 +96,9 @@ def _read_columns(
     rows = Columns(None if key is None else keys, len(keys), grid.name, word="row")
     options = replace(options, ignore=[name for name in entries if name not in in_header])
     text_rows = find_text_columns(list(zip(*previews, strict=True)))
-    roles = assign_roles(rows, text_rows, previews.__getitem__, options, is_elsewhere, fitted)
+    roles = assign_roles(rows, text_rows, previews.__getitem__, options, is_elsewhere, fitted, bool(layout.names))
+    if key is not None and roles.features[-1] == len(keys) - 1 and keys[-1] not in (*options.keep, *fitted):
+        _refuse_total(keys[-1], grid.place(lines[-1], key, layout), f"--keep {keys[-1]!r} if it is a feature")
 
     is_feature, is_text = set(roles.features), {*roles.annotations.values(), *roles.presumed_text}
     text: dict[int, list[str]] = {}
@@ -124,6 +121,11 @@ def _read_columns(
         notes.append("names from the header")
     _annotate(dataset, roles, text)
     return dataset
+
+
+def _refuse_total(name: str, place: str, otherwise: str) -> None:
+    if _is_total(name):
+        raise InputError(f"{place}: {name!r} seems to sum up the table. Delete that row, or add {otherwise}.")
 
 
 def _is_empty(records: Sequence[Record], column: int) -> bool:

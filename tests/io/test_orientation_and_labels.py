@@ -79,6 +79,13 @@ def test_genes_that_go_by_number(genes, table, numbers, save):
     check(read(save([*rows, ["diagnosis", *table["diagnosis"]]]), ReadOptions(labels="diagnosis")), table, numbers)
 
 
+def test_totals_are_no_gene_and_descriptions_are_no_names(genes, table, save):
+    with pytest.raises(InputError, match="'Total' seems to sum up"):
+        read(save([*genes, ["Total", *range(12)]]), ReadOptions(transpose=True))
+    dataset = read(save([*genes, ["remark", *"abcdefghijkl"]]), ReadOptions(transpose=True))
+    assert dataset.row_names == list(table["sample"]) and "left out row 'remark'" in dataset.describe()
+
+
 def test_a_stray_word_among_the_genes(genes, save):
     genes[2][3] = "n.d."
     with pytest.raises(InputError, match=r"(line|row) 3, column 4 \('s2'\): 'n.d.'"):

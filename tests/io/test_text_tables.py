@@ -179,6 +179,7 @@ def test_awkward_names_stay_text(write):
 
 def test_missing_labels(write):
     assert read(write("a,b,y\n1,2,1\n2,1,\n3,1,NA\n4,1,-1.0\n")).labels.tolist() == [1, None, None, -1]
+    assert read(write("a;y\n1,5;1,0\n2,5;2.000000E+00\n")).labels.tolist() == [1, 2]
     words = read(write("a,b,y\n1,2,EU\n2,1,\n3,1,NA\n4,1,eu\n"))
     assert words.labels.tolist() == ["EU", None, "NA", "eu"]
     assert words.labelled().tolist() == [True, False, True, True]
