@@ -128,7 +128,7 @@ def update(name, only):
     if all("map" in run for run in runs):
         save_maps(runs)
     table = format_table(cells)
-    PAGE.write_text(block.sub(lambda _: f"\n{table}\n\n", PAGE.read_text()))
+    PAGE.write_text(block.sub(lambda _: f"\n{table}\n\n", PAGE.read_text(), count=1))
     print(f"{name}\n{table}\n", flush=True)
 
 

@@ -35,19 +35,21 @@ def distance_correlation(features, truth, piece):
 def tsne(n=2000):
     """Both may take 1000 steps, on the same 50 components. scikit-learn's share takes about two minutes."""
     from sklearn.decomposition import PCA
-    from sklearn.manifold import TSNE
+    from sklearn.manifold import TSNE, _t_sne
+    from sklearn.metrics import euclidean_distances
 
     X = PCA(50, random_state=0).fit_transform(mnist_rows(n) / 255)
+    P = _t_sne._joint_probabilities(euclidean_distances(X, squared=True), 30, 0)
     make_method("tsne", 2, max_iter=4).fit(X[:100])
     for d in (2, 16):
         ours, model = timed(lambda d=d: make_method("tsne", d, max_iter=1000).fit(X))
         peer, theirs = timed(lambda d=d: TSNE(d, method="exact", max_iter=1000, random_state=0).fit(X))
         what = f"Exact t-SNE, {n} MNIST rows, d = {d}"
         yield speedup(what, ours, "scikit-learn", peer, 10)
-        measured = (
-            f"KL {model.kl_divergence_:.4f} against {theirs.kl_divergence_:.4f} after its {theirs.n_iter_ + 1} steps"
-        )
-        yield Result(what, measured, "at most 3% higher", model.kl_divergence_ <= 1.03 * theirs.kl_divergence_)
+        # One judge for both maps: scikit-learn's own affinities and cost.
+        own_kl, peer_kl = (_t_sne._kl_divergence(m.embedding_, P, max(d - 1, 1), n, d)[0] for m in (model, theirs))
+        measured = f"KL {own_kl:.4f} against {peer_kl:.4f} after its {theirs.n_iter_ + 1} steps"
+        yield Result(what, measured, "at most 3% higher", own_kl <= 1.03 * peer_kl)
 
 
 @case
