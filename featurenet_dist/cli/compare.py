@@ -14,7 +14,7 @@ from typing import Any
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
 from featurenet_dist.cli.options import add_settings, given_settings, print_result
-from featurenet_dist.cli.scoring import add_scoring_options, groups_to_use, read_test, require_labels
+from featurenet_dist.cli.scoring import add_scoring_options, groups_to_use, read_test, require_scorable
 from featurenet_dist.errors import InputError
 from featurenet_dist.methods import METHODS, parse_options
 
@@ -46,10 +46,8 @@ def run(args: argparse.Namespace) -> None:
 
     settings, options = given_settings(args), parse_options(args.option)
     data = read_data(args.data, args)
-    require_labels(data)
+    require_scorable(data)
     test = read_test(args, data)
-    if data.supervised or (test and test.supervised):
-        raise InputError("These features were made with the labels, so any score would be inflated. Give the raw data.")
     results = compare(
         data.X,
         data.labels,
