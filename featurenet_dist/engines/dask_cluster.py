@@ -6,6 +6,7 @@ import os
 import time
 import uuid
 import warnings
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,7 +19,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 from distributed.versions import VersionMismatchWarning
 
-from featurenet_dist.engines.keys import KEY_ADVICE, checked_key, dask_security, key_path, make_key
+from featurenet_dist.engines.keys import KEY_ADVICE, KEY_VARIABLE, checked_key, dask_security, key_path, make_key
 from featurenet_dist.engines.network import DASK_PORT, LOOPBACK, reach, split_address
 from featurenet_dist.engines.resources import usable_cores, usable_memory
 from featurenet_dist.engines.service import Service, private_folder
@@ -53,8 +54,8 @@ class WorkerLostError(ClusterError):
 
 def dask_service(folder: Path, key: Path, node: Node, **options: Any) -> Service:
     """Start one node's Dask servers. `options` are those of `dask_node._serve`."""
-    options |= {"key": str(key), "host": node.host, "cores": node.cores}
-    return Service("Dask", folder, options, {NODE_VARIABLE: json.dumps(asdict(node))})
+    options |= {"host": node.host, "cores": node.cores, "ray": node.ray}
+    return Service("Dask", folder, options, {NODE_VARIABLE: json.dumps(asdict(node)), KEY_VARIABLE: str(key)})
 
 
 @contextmanager
@@ -126,6 +127,13 @@ class DaskCluster:
         for node, versions in replies.values():
             check_versions(versions, f"the node {node['host']}")
         return {address: Node(**node) for address, (node, _) in replies.items()}
+
+    def complete_hosts(self) -> set[str]:
+        """The nodes that have all their workers up."""
+        threads, present = self.threads(), Counter[Node]()
+        for address, (node, _) in self.on_workers(_describe_worker).items():
+            present[Node(**node)] += threads.get(address, 0)
+        return {node.host for node, count in present.items() if count >= node.cores}
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int) -> list[Result]:
         # As bytes, the task and items are neither searched for Dask's keys nor unpickled by the scheduler.

@@ -9,9 +9,10 @@ from typing import Any
 import dask
 from distributed import Nanny, Scheduler, SchedulerPlugin
 
-from featurenet_dist.engines.keys import dask_security
+from featurenet_dist.engines.keys import dask_security, key_path
 from featurenet_dist.engines.network import LOOPBACK
 from featurenet_dist.engines.service import Announce, serve
+from featurenet_dist.engines.versions import installed_versions
 
 #: Kernels release the GIL, so threads can share a process and its few hundred megabytes of libraries.
 THREADS_PER_WORKER = 4
@@ -46,9 +47,9 @@ def run(announce: Announce, folder: Path, **options: Any) -> None:
 
 
 async def _serve(
-    announce: Announce, key: str, host: str, port: int, head: str | None, cores: int, dashboard: bool
+    announce: Announce, host: str, port: int, head: str | None, ray: str | None, cores: int, dashboard: bool
 ) -> None:
-    common = {"host": host, "protocol": "tls", "security": dask_security(Path(key))}
+    common = {"host": host, "protocol": "tls", "security": dask_security(key_path())}
     common["dashboard_address"] = f"{LOOPBACK}:0"  # Dask always opens this port, by default on every interface
     servers: list[Any] = []
     url = None
@@ -56,6 +57,7 @@ async def _serve(
         if not dashboard:
             dask.config.set({"distributed.scheduler.http.routes": []})
         scheduler = await Scheduler(port=port, dashboard=dashboard, plugins=[_PromptReplies()], **common)
+        scheduler.set_metadata(keys=["featurenet"], value={"ray": ray, "versions": installed_versions()})
         servers, head = [scheduler], scheduler.address
         url = f"http://{LOOPBACK}:{scheduler.http_server.port}" if "dashboard" in scheduler.services else None
     # The job plans its own memory. Dask's limit would pause workers over arrays that it cannot spill.

@@ -65,16 +65,19 @@ class _Pool:
     def __init__(self, actors: dict[Any, str], job: Any) -> None:
         self.actors, self.job = actors, job
         self._running: dict[Any, Any] = {}
+        self._overdue: set[Any] = set()
         self._staff()
 
     def submit(self, request: _Request, actor: Any = None) -> None:
-        actor = actor or min(self.actors, key=self._loads().__getitem__)
+        loads, stalled = self._loads(), self._stalled()
+        actor = actor or min(self.actors, key=lambda actor: (actor in stalled, loads[actor]))
         reference = actor.run.remote(self.job, request.item)
         request.attempts[reference] = self._running[reference] = actor
 
     def result(self, request: _Request) -> Any:
         while True:
-            ready, _ = ray.wait(list(request.attempts), timeout=SECONDS_BEFORE_BACKUP)
+            known_slow = self._stalled().issuperset(request.attempts.values())
+            ready, _ = ray.wait(list(request.attempts), timeout=0.1 if known_slow else SECONDS_BEFORE_BACKUP)
             if not ready:
                 self._back_up(request)
                 continue
@@ -88,6 +91,7 @@ class _Pool:
                 self._retry(request, ready[0], error)
 
     def _back_up(self, request: _Request) -> None:
+        self._overdue.update(request.attempts)
         loads = self._loads()
         idle = [actor for actor in self.actors if not loads[actor] and actor not in request.attempts.values()]
         if idle:
@@ -107,8 +111,12 @@ class _Pool:
         if not request.attempts:
             self.submit(request)
 
+    def _stalled(self) -> set[Any]:
+        self._overdue &= self._running.keys()
+        return {self._running[reference] for reference in self._overdue}
+
     def _loads(self) -> Counter[Any]:
-        """Each actor's unfinished calls. A stalled actor keeps its load, and so is passed over."""
+        """Each actor's unfinished calls."""
         references = list(self._running)
         if references:
             for finished in ray.wait(references, num_returns=len(references), timeout=0)[0]:

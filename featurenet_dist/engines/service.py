@@ -52,7 +52,7 @@ class Service:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log_file,
-                env={**os.environ, "PYTHONPATH": search_path, **environment},
+                env={**os.environ, "PYTHONPATH": search_path, "TMPDIR": str(folder), **environment},
                 start_new_session=True,  # Ctrl-C is for the parent, which then stops the service in order
             )
 
