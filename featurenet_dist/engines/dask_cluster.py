@@ -85,7 +85,7 @@ class DaskCluster:
         self.address, self.dashboard_url = address, dashboard_url
         try:
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # `nodes` refuses them
-                self.client = Client(address, security=security, timeout=15, set_as_default=False)
+                self.client: Any = Client(address, security=security, timeout=15, set_as_default=False)
         except OSError as error:
             raise ClusterError(
                 f"Dask at {address} refused this machine, or is not a Dask scheduler. {KEY_ADVICE}"

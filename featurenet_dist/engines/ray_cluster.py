@@ -15,7 +15,7 @@ from typing import Any
 
 from featurenet_dist.engines import with_node_addresses
 from featurenet_dist.engines.keys import KEY_ADVICE, checked_key, key_path, ray_token
-from featurenet_dist.engines.network import LOOPBACK, RAY_PORT, is_loopback, own_addresses, reach, split_address
+from featurenet_dist.engines.network import LOOPBACK, RAY_PORT, own_addresses, reach, split_address
 from featurenet_dist.engines.resources import usable_cores, usable_memory
 from featurenet_dist.engines.service import Service, private_folder
 from featurenet_dist.errors import ClusterError
@@ -26,6 +26,9 @@ from featurenet_dist.tasks import Arrays, Item, Result
 SAFEGUARDS = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, on every system this stops Ray from looking for its own address on the route to a public
+    # name server, and from putting that in place of loopback. We always tell it the address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or a job under `uv run` would upload its working folder
     "RAY_gcs_rpc_server_reconnect_timeout_s": "30",
 }
@@ -84,14 +87,12 @@ def ray_session(settings: Settings, dashboard: bool = False) -> Iterator[RaySess
 
 def ray_service(folder: Path, token: str, host: str, **options: Any) -> Service:
     """Start one node's Ray servers. `options` are those of `ray_node.run`."""
-    environment = _environment(token, host) | NODE_SETTINGS
+    environment = _environment(token) | NODE_SETTINGS
     return Service("Ray", folder, {"host": host, **options}, environment)
 
 
-def _environment(token: str | None, host: str) -> dict[str, str]:
-    # Despite its name, this switch is what keeps Ray on loopback on Linux too.
-    confined = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if is_loopback(host) else "1"}
-    return SAFEGUARDS | confined | ({"RAY_AUTH_TOKEN": token} if token else {})
+def _environment(token: str | None) -> dict[str, str]:
+    return SAFEGUARDS | ({"RAY_AUTH_TOKEN": token} if token else {})
 
 
 def _start(stack: ExitStack, settings: Settings, dashboard: bool) -> RaySession:
@@ -102,7 +103,7 @@ def _start(stack: ExitStack, settings: Settings, dashboard: bool) -> RaySession:
     service = stack.enter_context(
         ray_service(folder, token, LOOPBACK, port=0, head=None, cores=cores, memory=memory, dashboard=dashboard)
     )
-    with _driver_state(stack, token, LOOPBACK):  # imports Ray while its servers start
+    with _driver_state(stack, token):  # imports Ray while its servers start
         node = service.ready()
         _connect(stack, node["address"], LOOPBACK)
     return RaySession(node["address"], True, cores, node["dashboard"], f"Its token is in {folder / 'token'}.")
@@ -115,7 +116,7 @@ def _join(stack: ExitStack, given: str) -> RaySession:
     head = reach(host, port, "Ray")[1]
     # With no key of ours, Ray looks for a token in its own usual places.
     token = ray_token(checked_key(key_path())) if key_path().exists() else None
-    with _driver_state(stack, token, head):
+    with _driver_state(stack, token):
         context = _connect(stack, f"{head}:{port}", _node_here(f"{head}:{port}"))
     import ray
 
@@ -126,7 +127,7 @@ def _join(stack: ExitStack, given: str) -> RaySession:
 
 def _node_here(address: str) -> str:
     """The address of the cluster's node on this machine. Ray lets a program connect only through one."""
-    from ray._raylet import GcsClient
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
     try:
         nodes = GcsClient(address=address).get_all_node_info(timeout=10).values()
@@ -152,17 +153,17 @@ def _connect(stack: ExitStack, address: str, host: str) -> Any:
 
 
 @contextmanager
-def _driver_state(stack: ExitStack, token: str | None, host: str) -> Iterator[None]:
+def _driver_state(stack: ExitStack, token: str | None) -> Iterator[None]:
     """Give Ray its settings while it connects, then undo what it did to this process."""
     environment, hook, dumps_faults = dict(os.environ), sys.excepthook, faulthandler.is_enabled()
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    os.environ.update(_environment(token, host))
+    os.environ.update(_environment(token))
     try:
         from ray._private import ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray reads these once, and may have been imported or connected before.
-        constants = {"ENABLE_RAY_CLUSTER": not is_loopback(host), "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+        constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
         stack.callback(vars(ray_constants).update, {name: getattr(ray_constants, name) for name in constants})
         vars(ray_constants).update(constants)
         AuthenticationTokenLoader.instance().reset_cache()

@@ -43,9 +43,9 @@ def run(
         temp_dir=str(folder),
         include_dashboard=dashboard,
         dashboard_host=LOOPBACK,
-        dashboard_port=0,
+        dashboard_port=0,  # type: ignore[arg-type]
         dashboard_agent_listen_port=0,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=not dashboard,
     )
     # A cluster marked as made by `ray.init` does not report that its usage reports are off.

@@ -132,7 +132,10 @@ class _Pool:
         places = sorted((rank, node) for node, count in cores.items() for rank in range(present[node], count))
         for _, node in places[: MOST_ACTORS - len(self.actors)]:
             # They claim no CPU, so that idle ones keep neither a search nor another job waiting.
-            options = {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+            options: dict[str, Any] = {
+                "num_cpus": 0,
+                "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False),
+            }
             self.actors[ray.remote(**options)(Walker).remote()] = node
         if not self.actors:
             raise ClusterError("No node of the Ray cluster has a core to offer. Add one with `featurenet node --join`.")

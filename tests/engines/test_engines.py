@@ -3,7 +3,9 @@
 import os
 import signal
 import socket
+import ssl
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -148,12 +150,15 @@ class TestCluster:
 
     def test_dask_refuses_another_key(self, cluster, tmp_path):
         host, port = cluster.dask().address.removeprefix("tls://").split(":")
+
+        def greeted(context):
+            with suppress(OSError), context.wrap_socket(socket.create_connection((host, int(port)), 30)) as connection:
+                return connection.recv(1)
+
         context = dask_security(make_key(tmp_path / "other.pem")).get_connection_args("client")["ssl_context"]
-        context.verify_mode = 0  # so that it is the scheduler that refuses, not we
-        with context.wrap_socket(socket.create_connection((host, int(port)), 30)) as connection:
-            with pytest.raises(OSError, match=r"(?i)alert|reset|EOF"):
-                if not connection.recv(1):
-                    raise OSError("EOF")
+        context.verify_mode = ssl.CERT_NONE  # so that it is the scheduler that refuses, not we
+        assert not greeted(context)
+        assert greeted(cluster.dask().client.security.get_connection_args("client")["ssl_context"])
 
     def test_ray_refuses_a_caller_without_the_token(self, cluster):
         import grpc

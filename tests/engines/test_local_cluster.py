@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -12,12 +11,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cluster.hosts import make_hosts, wait_until, why_no_hosts
+from tests.cluster.hosts import LOOPBACK, TRACE, make_hosts, traced_addresses, wait_until, why_no_hosts
 
 pytestmark = pytest.mark.cluster
 
-LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-TRACE = ("strace", "-f", "--seccomp-bpf", "-qq", "-e", "signal=none", "-e", "trace=bind,connect,sendto,sendmmsg")
 cannot_trace = why_no_hosts("strace")
 
 
@@ -26,12 +23,6 @@ def alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def traced_addresses(trace):
-    """Each (address, port) that a traced process bound, connected or sent to."""
-    pattern = r'sin6?_port=htons\((\d+)\)[^"]*"([^"]+)"'
-    return {(address, int(port)) for port, address in re.findall(pattern, trace.read_text())}
 
 
 @pytest.fixture(scope="module")
