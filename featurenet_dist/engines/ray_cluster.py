@@ -23,6 +23,7 @@ from featurenet_dist.progress import log
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Arrays, Item, Result
 
+SECONDS_WITHOUT_HEAD = 15
 SAFEGUARDS = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -114,15 +115,40 @@ def _join(stack: ExitStack, given: str) -> RaySession:
         raise ClusterError(f"Give Ray's address as host:port, such as head-node:{RAY_PORT}, not {given}.")
     host, port = split_address(given, RAY_PORT)
     head = reach(host, port, "Ray")[1]
+    stack.enter_context(_ending_with_head(head, port))
     # With no key of ours, Ray looks for a token in its own usual places.
     token = ray_token(checked_key(key_path())) if key_path().exists() else None
-    with _driver_state(stack, token):
+    with _driver_state(stack, token) as has_token:
+        if not has_token:  # Ray would abort the process
+            raise ClusterError(f"There is no cluster key at {key_path()}. {KEY_ADVICE}")
         context = _connect(stack, f"{head}:{port}", _node_here(f"{head}:{port}"))
     import ray
 
     url = f"http://{context.dashboard_url}" if context.dashboard_url else None
     cpus = int(ray.cluster_resources().get("CPU", 0))
     return RaySession(f"{head}:{port}", False, cpus, url, "`featurenet node --show-token` prints its token.")
+
+
+@contextmanager
+def _ending_with_head(host: str, port: int) -> Iterator[None]:
+    """End this process if the head stays out of reach: Ray's calls would block for ever, beyond any exception."""
+    finished = threading.Event()
+
+    def watch() -> None:
+        try:
+            while not finished.wait(3):
+                reach(host, port, "Ray", SECONDS_WITHOUT_HEAD)
+        except ClusterError:
+            if not finished.is_set():
+                advice = "Start the cluster again; with --run, the same command resumes."
+                log.error("Lost the cluster's head at %s:%d. %s", host, port, advice)
+                os._exit(1)
+
+    threading.Thread(target=watch, daemon=True, name="featurenet-head").start()
+    try:
+        yield
+    finally:
+        finished.set()
 
 
 def _node_here(address: str) -> str:
@@ -153,8 +179,8 @@ def _connect(stack: ExitStack, address: str, host: str) -> Any:
 
 
 @contextmanager
-def _driver_state(stack: ExitStack, token: str | None) -> Iterator[None]:
-    """Give Ray its settings while it connects, then undo what it did to this process."""
+def _driver_state(stack: ExitStack, token: str | None) -> Iterator[bool]:
+    """Give Ray its settings while it connects, then undo what it did to this process. Yields whether it has a token."""
     environment, hook, dumps_faults = dict(os.environ), sys.excepthook, faulthandler.is_enabled()
     on_sigterm = signal.getsignal(signal.SIGTERM)
     os.environ.update(_environment(token))
@@ -168,7 +194,7 @@ def _driver_state(stack: ExitStack, token: str | None) -> Iterator[None]:
         vars(ray_constants).update(constants)
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-        yield
+        yield AuthenticationTokenLoader.instance().has_token()
     finally:
         _restore_environment(environment)
         sys.excepthook = hook

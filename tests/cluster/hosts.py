@@ -141,8 +141,8 @@ def make_hosts(folder, names):
             hosts.append(host := Host(name, ip, folder))
             stack.callback(host.close)
             host.environment["TMPDIR"] = temporary
-            cable = f"ip link add {name} type veth peer name eth0 netns {host.pid}"
-            switch.run("sh", "-ec", f"{cable}; ip link set {name} master bridge0 up")
+            cable = f"ip link add name {name} type veth peer name eth0 netns {host.pid}"
+            switch.run("sh", "-ec", f"{cable}; ip link set dev {name} master bridge0 up")
             steps = [f"hostname {name}", "ip link set lo up", f"ip address add {ip}/24 dev eth0", "ip link set eth0 up"]
             steps += [f"mount --bind {file} /etc/{file}" for file in lookups] + ["mount -t tmpfs tmpfs private"]
             host.run("sh", "-ec", "; ".join(steps))

@@ -23,6 +23,15 @@ pytestmark = [pytest.mark.system, pytest.mark.cluster, pytest.mark.skipif(bool(r
 
 PROBES = Path(__file__).with_name("probes.py")
 CORES = {"head": 1, "big": 2, "small": 1}
+WAITS_ON_RAY = """
+from featurenet_dist.engines.ray_cluster import ray_session
+from featurenet_dist.settings import Settings
+with ray_session(Settings(ray="head")):
+    import ray, time
+    print("connected", flush=True)
+    while ray.nodes():
+        time.sleep(0.2)
+"""
 
 
 class Site:
@@ -84,6 +93,13 @@ def test_a_client_with_another_key_is_refused(site, job, tmp_path, host, flag):
     assert "refused this machine" in done.stderr
 
 
+def test_ray_explains_a_missing_key_and_a_machine_that_is_no_node(site, tmp_path):
+    code = [sys.executable, "-c", WAITS_ON_RAY]
+    without_key = site.hosts["small"].run(*code, check=False, FEATURENET_KEY=str(tmp_path / "none"), HOME=str(tmp_path))
+    assert "There is no cluster key" in without_key.stderr
+    assert "not a node of the Ray cluster" in site.laptop.run(*code, check=False).stderr
+
+
 def test_a_run_that_workers_cannot_see_is_refused(site, job):
     done = site.laptop.run(*FEATURENET, *job.into(site.folder / "private"), "--dask", "head", check=False)
     assert done.returncode == 1
@@ -109,10 +125,14 @@ def test_training_moves_on_when_its_node_is_cut_off(started_site, job, tmp_path)
     np.testing.assert_array_equal(np.load(tmp_path / "features.npy"), np.load(tmp_path / "threads.npy"))
 
 
-def test_a_head_that_is_cut_off_is_an_error_within_a_minute(started_site, job, tmp_path):
-    embed = started_site.laptop.start(*FEATURENET, *job.into(tmp_path), "--n-walks", "5000", "--dask", "head")
+def test_a_head_that_is_cut_off_is_an_error_within_a_minute(site, job, tmp_path):
+    embed = site.laptop.start(*FEATURENET, *job.into(tmp_path), "--n-walks", "5000", "--dask", "head")
+    on_ray = site.hosts["small"].start(sys.executable, "-c", WAITS_ON_RAY)
     wait_for_text(embed, "Training on")
-    started_site.lose("head")
+    wait_for_text(on_ray, "connected")
+    site.lose("head")
     assert embed.wait(60) == 1
     assert "featurenet: Lost the cluster's head" in embed.output()
     assert "Traceback" not in embed.output()
+    assert on_ray.wait(60) == 1
+    assert "Lost the cluster's head" in on_ray.output()
