@@ -18,7 +18,7 @@ def repel(x: np.ndarray, y: np.ndarray, start: int, stop: int, forces: np.ndarra
             along_x += closeness * closeness * dx
             along_y += closeness * closeness * dy
         forces[0, i], forces[1, i] = along_x, along_y
-        normaliser += total - 1
+        normaliser += np.float64(total) - 1
     return normaliser
 
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba_array
-from matplotlib.legend import Legend
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from featurenet_dist.report.classes import GREY, PALETTE, Classes
 from featurenet_dist.report.communities import find_communities
@@ -30,7 +29,8 @@ def plot_map(features: Any, labels: Any = None, ax: Axes | None = None, *, seed:
     order = _drawing_order(classes)
     colours = to_rgba_array(classes.colours)[classes.codes[order]]
     size = np.clip(15_000 / n, 1, 40)
-    ax.scatter(*positions[order].T, c=colours, s=size, alpha=0.85, linewidths=0, rasterized=n > 5000)
+    x, y = positions[order].T
+    ax.scatter(x, y, c=colours, s=size, alpha=0.85, linewidths=0, rasterized=n > 5000)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xticks=[], yticks=[])
     _legend(ax, classes)
@@ -54,7 +54,7 @@ def plot_adjacency(graph: Any, labels: Any = None, ax: Axes | None = None, *, co
         ax.add_patch(Rectangle(corner, sizes[code], sizes[code], fill=False, edgecolor="#e0762a", linewidth=0.6))
     named = _spaced(starts + sizes / 2, sizes, gap=n / 28)
     middles, names = (starts + sizes / 2)[named], [_short(blocks.names[code]) for code in named]
-    ax.set_xticks(middles, names, rotation=90 if any(len(name) > 2 for name in names) else 0, **AS_TEXT)
+    ax.set_xticks([])  # the columns are in the rows' order, and long names would squeeze the matrix
     ax.set_yticks(middles, names, **AS_TEXT)
     ax.tick_params(length=0, labelsize="small")
     ax.set_xlabel("rows, by class" if classes.names else "rows, by community")
@@ -79,28 +79,29 @@ def plot_communities(graph: Any, labels: Any = None, ax: Axes | None = None, *, 
     hidden = len(communities.names) > len(shown)
     ax.set_xlabel(f"the {len(shown)} largest of {len(communities.names):,} communities" if hidden else "community")
     ax.set(ylabel="rows", xlim=(0.3, max(1, len(shown)) + 0.7), ylim=(0, 1.05 * stacked.max(initial=1)))
-    ax.set_xticks(range(1, len(shown) + 1, 1 + len(shown) // 21))
+    ax.set_xticks(range(1, len(shown) + 1, 1 + len(shown) // 13))
     _tidy(ax)
     _legend(ax, classes, rest="other rows")
     return ax
 
 
 def plot_degrees(graph: Any, ax: Axes | None = None) -> Axes:
-    """How many links the rows have. A long tail of hubs gets a logarithmic axis."""
+    """How many links the rows have. A long tail of hubs gets logarithmic axes."""
     counts, ax = degrees(graph), _axis(ax)
     low, high = int(counts.min()), int(counts.max())
+    ax.set(xlabel="links of a row", ylabel="rows")
+    _tidy(ax)
     if high > 200 and high > 10 * np.median(counts):
         edges = np.unique(np.geomspace(low + 1, high + 2, MOST_BARS).round()) - 1.5
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
-        ax.xaxis.set_minor_formatter(NullFormatter())
+        ax.set_yscale("symlog", linthresh=1, linscale=0.3)
     else:
         step = 1 + (high - low) // 60
-        edges = np.arange(low, high + step + 1, step) - 0.5
+        edges = np.arange(low - 0.5, high + step, step, dtype=np.float64)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.hist(counts, edges.tolist(), color=PALETTE[0], edgecolor="white", linewidth=0.5)
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    ax.set(xlabel="links of a row", ylabel="rows")
-    _tidy(ax)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return ax
 
 
@@ -160,10 +161,10 @@ def _tidy(ax: Axes) -> None:
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
 
 
-def _legend(ax: Axes, classes: Classes, rest: str | None = None) -> Legend | None:
+def _legend(ax: Axes, classes: Classes, rest: str | None = None) -> None:
     """Name the largest classes. `rest` names the grey where the smaller classes are drawn in it too."""
     if not classes.names:
-        return None
+        return
     shown, colours = classes.largest(MOST_NAMED), classes.colours
     entries = [(colours[code], _short(classes.names[code])) for code in shown]
     partial = len(shown) < len(classes.names)
@@ -185,4 +186,3 @@ def _legend(ax: Axes, classes: Classes, rest: str | None = None) -> Legend | Non
     )
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=name, **AS_TEXT)
-    return legend
