@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from featurenet_dist.estimator import FeatureNet as FeatureNet
+    from featurenet_dist.estimator import SupervisedFeatureNet as SupervisedFeatureNet
+    from featurenet_dist.estimator import load as load
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `featurenet --help` loads no heavy library.
 _HOMES = {
     "FeatureNet": "estimator",
+    "SupervisedFeatureNet": "estimator",
+    "load": "estimator",
 }
 __all__ = list(_HOMES)
 

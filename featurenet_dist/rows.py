@@ -22,6 +22,8 @@ class Rows(ABC):
     n_stored: int
     #: Whether a pickled copy is small and reads for itself, so that workers can fetch their own blocks.
     portable: bool
+    #: The file or store that portable rows read.
+    location: str | None = None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Block:
@@ -54,6 +56,7 @@ class NpyRows(Rows):
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).resolve()
+        self.location = str(self.path)
         mapped = np.load(self.path, mmap_mode="r")
         self.shape, self.dtype, self.n_stored = mapped.shape, mapped.dtype, mapped.size
 

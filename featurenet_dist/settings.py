@@ -53,6 +53,15 @@ class Settings:
         "correlation", str, "similarity of two rows", choices=("correlation", "spearman", "cosine", "precomputed")
     )
     neighbors: str = _setting("auto", str, "how links are found", choices=("auto", "exact", "approximate"))
+    scaling: str = _setting(
+        "auto", str, "default recipe: how values are scaled", choices=("auto", "linear", "root", "counts", "ranks")
+    )
+    n_linear: int | None = _setting(None, int, "default recipe: principal components kept", within=(1, 2048))
+    whiten: float | None = _setting(None, float, "default recipe: how far components are evened out", within=(0, 1))
+    graph_weight: float | None = _setting(
+        None, float, "default recipe: weight of the graph's features beside the components", within=(0, 1000)
+    )
+    smoothing: int | None = _setting(None, int, "default recipe: steps of averaging over the graph", within=(0, 1000))
     impute: str | None = _setting(None, str, "fill missing values with their column's mean", choices=("mean",))
     trainer: str = _setting("native", str, "the skip-gram implementation", choices=("native", "gensim"))
     random_state: int = _setting(0, int, "one seed gives one result", within=(0, 2**32 - 1), flags=("--seed",))

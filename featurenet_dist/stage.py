@@ -34,10 +34,20 @@ class Stage:
     def put(self, kind: str, arrays: Arrays, item: Any = 0) -> None:
         self.workspace.put(self.name(kind, item), arrays)
 
+    def once(self, kind: str, make: Callable[[], Arrays]) -> Arrays:
+        """A part that this process makes, unless an earlier attempt has left it."""
+        if self.has(kind):
+            return self.get(kind)
+        arrays = make()
+        self.put(kind, arrays)
+        return arrays
+
     def drop(self, kind: str) -> None:
         self.workspace.drop(f"{self.folder}/{kind}")
 
-    def fill(self, kind: str, make: Callable[[Item], Arrays], items: Sequence[Item], engine: Engine, label: str) -> None:
+    def fill(
+        self, kind: str, make: Callable[[Item], Arrays], items: Sequence[Item], engine: Engine, label: str
+    ) -> None:
         """Keep `make(item)` for each item that an earlier attempt has not left."""
         engine.map(partial(self._make_if_missing, kind, make), items, label)
 

@@ -35,6 +35,17 @@ def read_settings(args: argparse.Namespace) -> Settings:
     return Settings(**given_settings(args))
 
 
+def add_run(parser: argparse.ArgumentParser, help: str) -> None:
+    """The run that a stage works on, by position or, as the first stage spells it, with `--run`."""
+    either = parser.add_mutually_exclusive_group(required=True)
+    either.add_argument("location", metavar="RUN.zarr", nargs="?", help=help)
+    either.add_argument("--run", metavar="RUN.zarr", help="the same")
+
+
+def read_run_argument(args: argparse.Namespace) -> str:
+    return args.location or args.run
+
+
 def print_result(args: argparse.Namespace, result: Mapping[str, Any], text: str) -> None:
     """Print `result` for `--json`, and otherwise `text`."""
     print(json.dumps(result, indent=2) if args.json else text)

@@ -1,6 +1,6 @@
 """Rows as float64 blocks of a bounded size, in one canonical form whatever their type and layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +12,7 @@ from featurenet_dist.tasks import spans
 VALUES_PER_BLOCK = 2**18
 #: Values fetched at a time, enough that a chunked store is not asked for one chunk again and again.
 VALUES_PER_READ = 2**22
+SAMPLE_RUNS = 1024
 
 
 def rows_holding(rows: Rows, values: int) -> int:
@@ -30,15 +31,42 @@ def canonical(block: Block) -> Block:
     return copy
 
 
-def blocks_of(rows: Rows, wanted: np.ndarray) -> Iterator[Block]:
-    """The `wanted` rows, which are in ascending order, as canonical blocks."""
-    per_read, per_block = rows_holding(rows, VALUES_PER_READ), rows_holding(rows, VALUES_PER_BLOCK)
-    done = 0
+def values_of(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """A canonical block's values, as a view, and where each row's start."""
+    if sp.issparse(block):
+        return block.data, block.indptr
+    return block.ravel(), np.arange(len(block) + 1, dtype=np.int32) * np.int32(block.shape[1])
+
+
+def fetch(rows: Rows, wanted: np.ndarray) -> Iterator[Block]:
+    """The `wanted` rows, which are in ascending order, in groups and as they are stored."""
+    per_read, done = rows_holding(rows, VALUES_PER_READ), 0
     while done < len(wanted):
         group = wanted[done : np.searchsorted(wanted, wanted[done] + per_read)]
         fetched = rows.read(int(group[0]), int(group[-1]) + 1)
-        if len(group) < fetched.shape[0]:
-            fetched = fetched[group - group[0]]
-        for start, stop in spans(len(group), per_block):
-            yield canonical(fetched if stop - start == len(group) else fetched[start:stop])
+        yield fetched[group - group[0]] if len(group) < fetched.shape[0] else fetched
         done += len(group)
+
+
+def blocks_of(rows: Rows, wanted: np.ndarray, values: int = VALUES_PER_BLOCK) -> Iterator[Block]:
+    """The `wanted` rows as canonical blocks."""
+    per_block = rows_holding(rows, values)
+    for group in fetch(rows, wanted):
+        for start, stop in spans(group.shape[0], per_block):
+            yield canonical(group if stop - start == group.shape[0] else group[start:stop])
+
+
+def stack(blocks: Iterable[Block]) -> Block:
+    pieces = list(blocks)
+    if len(pieces) == 1:
+        return pieces[0]
+    return sp.vstack(pieces, format="csr") if sp.issparse(pieces[0]) else np.concatenate(pieces)
+
+
+def sample_of(candidates: np.ndarray, count: int) -> np.ndarray:
+    """A seeded sample in ascending order. It comes in runs, so that a huge store is read only here and there."""
+    if count >= len(candidates):
+        return candidates
+    run = -(-count // SAMPLE_RUNS)
+    starts = np.sort(np.random.default_rng(0).choice(len(candidates) // run, count // run, replace=False)) * run
+    return candidates[(starts[:, None] + np.arange(run)).ravel()]

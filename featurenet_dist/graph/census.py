@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.graph.blocks import VALUES_PER_READ, blocks_of, rows_holding
+from featurenet_dist.graph.blocks import VALUES_PER_READ, blocks_of, rows_holding, values_of
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.random import STEP, mix
 from featurenet_dist.rows import Block, Rows
@@ -28,9 +28,9 @@ class Survey(NamedTuple):
     def digest(self, n_columns: int) -> str:
         return hashlib.sha256(self.hashes.tobytes() + str(n_columns).encode()).hexdigest()
 
-    @property
-    def zero(self) -> np.ndarray:
-        return ~self.hashes.any(axis=1)
+    def unlinked(self, metric: str) -> np.ndarray:
+        """The rows that have no similarity to any other."""
+        return ~self.hashes.any(axis=1) if metric == "cosine" else self.constant
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,10 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def spread(self, vectors: np.ndarray) -> np.ndarray:
-        """One vector for each row: its node's, or the mean of the others."""
-        features = vectors[self.of_row]
-        unlinked = self.of_row == UNLINKED
-        if unlinked.any():
-            features[unlinked] = features[~unlinked].mean(axis=0, dtype=np.float64)
-        return features
 
-
-def task_spans(rows: Rows) -> list[tuple[int, int]]:
+def task_spans(rows: Rows, most: int = MAX_TASKS) -> list[tuple[int, int]]:
     """Row ranges for a pass over the data."""
-    return spans(len(rows), max(rows_holding(rows, VALUES_PER_READ), -(-len(rows) // MAX_TASKS)))
+    return spans(len(rows), max(rows_holding(rows, VALUES_PER_READ), -(-len(rows) // min(most, MAX_TASKS))))
 
 
 def survey(rows: Rows, engine: Engine) -> Survey:
@@ -77,26 +69,23 @@ def survey(rows: Rows, engine: Engine) -> Survey:
 
 
 def _survey_span(rows: Rows, span: tuple[int, int]) -> Survey:
-    found = map(_survey_block, blocks_of(rows, np.arange(*span)))
+    found = map(survey_block, blocks_of(rows, np.arange(*span)))
     return Survey(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _survey_block(block: Block) -> Survey:
+def survey_block(block: Block) -> Survey:
     n, width = block.shape
     found = Survey(np.empty((n, 2), np.uint64), np.empty(n, np.bool_), np.empty(n, np.int64))
-    if sp.issparse(block):
-        _survey_rows(block.data, block.indices, block.indptr, width, *found)
-    else:
-        indptr = np.arange(n + 1, dtype=np.int32) * np.int32(width)
-        _survey_rows(block.ravel(), np.arange(width, dtype=np.int32), indptr, width, *found)
+    columns = block.indices if sp.issparse(block) else np.arange(width, dtype=np.int32)
+    _survey_rows(*values_of(block), columns, width, *found)
     return found
 
 
 @kernel
 def _survey_rows(
     data: np.ndarray,
-    columns: np.ndarray,
     indptr: np.ndarray,
+    columns: np.ndarray,
     width: int,
     hashes: np.ndarray,
     constant: np.ndarray,

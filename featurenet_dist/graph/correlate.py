@@ -6,6 +6,7 @@ import numpy as np
 
 from featurenet_dist.graph.panels import panel_length, sparse_rows
 from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.parallel import frozen
 from featurenet_dist.kernels.simd import LANES
 from featurenet_dist.tasks import Arrays, spans
 
@@ -13,7 +14,9 @@ from featurenet_dist.tasks import Arrays, spans
 DENSE_SHARE, MAX_DENSE_TILE = 0.15, 2**22
 
 
-def tiles_of(left: Arrays, right: Arrays, width: int, size: int, blas: bool = True) -> Iterator[tuple[int, int, np.ndarray]]:
+def tiles_of(
+    left: Arrays, right: Arrays, width: int, size: int, blas: bool = True
+) -> Iterator[tuple[int, int, np.ndarray]]:
     """Yield (first row, first column, float32 tile), column by column. The next tile overwrites the last.
 
     A panel with itself yields only the tiles on and above the diagonal. Without `blas`, sparse products are summed in a
@@ -69,11 +72,8 @@ class _SparseProducts:
 
 
 def _unsigned(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Read-only views, with indices that numba need not test for a sign."""
-    views = data.view(), *(np.asarray(part, np.int32).view(np.uint32) for part in (indices, indptr)), offsets.view()
-    for view in views:
-        view.flags.writeable = False
-    return views
+    """With indices that numba need not test for a sign."""
+    return frozen(data), *(frozen(part, np.int32).view(np.uint32) for part in (indices, indptr)), frozen(offsets)
 
 
 @kernel

@@ -16,7 +16,7 @@ from featurenet_dist.tasks import Engine
 
 @dataclass(frozen=True)
 class ExactGraph:
-    """Reads the panels `points/<i>` and writes each panel's rows of the graph to `work/links/<i>`."""
+    """A `links.Linker` that reads the panels `points/<i>` and keeps its results in `work`."""
 
     layout: Layout
     points: Stage
@@ -24,19 +24,25 @@ class ExactGraph:
     k: int
     tau: float
 
-    def build(self, engine: Engine) -> None:
-        panels = range(len(self.layout.spans))
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        return self.layout.spans
+
+    def prepare(self, engine: Engine) -> None:
+        panels = range(len(self.spans))
         pairs = [(i, j) for i in panels for j in panels if i < j] + [(i, i) for i in panels]  # short tasks last
         self.work.fill("pairs", self.correlate, pairs, engine, "Correlating")
         self.work.fill("nearest", self.merge_shortlists, panels, engine, "Choosing neighbours")
-        self.work.fill("links", self.gather_links, panels, engine, "Linking")
 
     def correlate(self, pair: tuple[int, int]) -> dict[str, np.ndarray]:
-        row_span, column_span = (self.layout.spans[panel] for panel in pair)
+        row_span, column_span = (self.spans[panel] for panel in pair)
         left, of_rows = self.points.get("points", pair[0]), Shortlists.empty(row_span[1] - row_span[0], self.k)
         right, of_columns = left, of_rows
         if pair[0] != pair[1]:
-            right, of_columns = self.points.get("points", pair[1]), Shortlists.empty(column_span[1] - column_span[0], self.k)
+            right, of_columns = (
+                self.points.get("points", pair[1]),
+                Shortlists.empty(column_span[1] - column_span[0], self.k),
+            )
 
         most = min(self.layout.tile, len(of_rows.keys)) * min(self.layout.tile, len(of_columns.keys)) + 1
         ends, values = np.empty((2, most), np.uint16), np.empty(most, np.float32)
@@ -52,22 +58,23 @@ class ExactGraph:
     def merge_shortlists(self, panel: int) -> dict[str, np.ndarray]:
         """The links that a panel's rows have only because of K."""
         keys = [self.work.get("pairs", (other, panel))["of_columns"] for other in range(panel)]
-        keys += [self.work.get("pairs", (panel, other))["of_rows"] for other in range(panel, len(self.layout.spans))]
+        keys += [self.work.get("pairs", (panel, other))["of_rows"] for other in range(panel, len(self.spans))]
         targets, values = decode(best_keys(np.hstack(keys), self.k))
         weak = (targets != NOBODY) & (values < np.float32(self.tau))
-        return Links.chosen(self.layout.spans[panel][0], targets, values, weak)._asdict()
+        return Links.chosen(self.spans[panel][0], targets, values, weak)._asdict()
 
-    def gather_links(self, panel: int) -> dict[str, np.ndarray]:
-        spans = self.layout.spans
+    def correlations(self, panel: int) -> sp.csr_array:
+        spans = self.spans
         rows, columns, values = [], [], []
         # In this order each row's columns ascend, so nothing needs sorting.
-        sides = [((other, panel), 1) for other in range(panel + 1)] + [((panel, j), 0) for j in range(panel, len(spans))]
+        sides = [((other, panel), 1) for other in range(panel + 1)] + [
+            ((panel, j), 0) for j in range(panel, len(spans))
+        ]
         for pair, side in sides:
             part = self.work.get("pairs", pair)
             rows.append(part["ends"][side])
             columns.append(part["ends"][1 - side] + np.int32(spans[pair[1 - side]][0]))
             values.append(part["values"])
         ends = np.concatenate(rows, dtype=np.int32), np.concatenate(columns)
-        weak = both_ways(self.work, self.layout, panel)
-        links = sp.csr_array((np.concatenate(values), ends), shape=weak.shape) + weak
-        return {"indptr": links.indptr, "indices": links.indices, "data": links.data}
+        weak = both_ways(self.work, spans, panel)
+        return sp.csr_array((np.concatenate(values), ends), shape=weak.shape) + weak

@@ -1,18 +1,31 @@
 """From chosen neighbours to a symmetric CSR graph, and from correlations to weights."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.graph.layout import Layout
+from featurenet_dist.graph.nearest import Neighbours
+from featurenet_dist.graph.shortlist import NOBODY
 from featurenet_dist.stage import Stage
+from featurenet_dist.tasks import Engine, spans
 
 #: The weight of a link whose correlation is not positive.
 WEIGHT_FLOOR = np.float32(1e-6)
 #: Stands for a correlation of exactly zero, which SciPy would take for no link.
 NEARLY_ZERO = np.float32(1e-30)
+#: Where links come from lists of neighbours, τ adds at most this many to a row, so memory stays linear.
+MAX_LISTED = 64
+
+
+class Linker(Protocol):
+    """Gives the graph among the nodes, a span of rows at a time."""
+
+    @property
+    def spans(self) -> list[tuple[int, int]]: ...
+
+    def correlations(self, panel: int) -> sp.csr_array: ...
 
 
 class Links(NamedTuple):
@@ -31,42 +44,60 @@ def nonzero(correlations: np.ndarray) -> np.ndarray:
     return correlations
 
 
-def to_weights(correlations: np.ndarray) -> np.ndarray:
-    """In place."""
-    return np.clip(correlations, WEIGHT_FLOOR, 1, out=correlations)
+def to_weights(correlations: np.ndarray, sharpness: int) -> np.ndarray:
+    weights = np.clip(correlations, 0, 1)
+    return np.maximum(weights if sharpness == 1 else weights**sharpness, WEIGHT_FLOOR, out=weights)
 
 
-def both_ways(work: Stage, layout: Layout, panel: int) -> sp.csr_array:
+def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int) -> sp.csr_array:
     """A panel's rows of the graph that has each link of `work/nearest/*` in both directions."""
-    start, stop = layout.spans[panel]
-    pieces = [Links(**work.get("nearest", panel))]
-    for other in range(len(layout.spans)):
-        sources, targets, values = Links(**work.get("nearest", other))
-        arriving = (start <= targets) & (targets < stop)
-        pieces.append(Links(targets[arriving], sources[arriving], values[arriving]))
+    start, stop = panels[panel]
+    pieces = []
+    for other in range(len(panels)):
+        sources, targets, values = links = Links(**work.get("nearest", other))
+        arriving = np.flatnonzero((start <= targets) & (targets < stop))
+        pieces += [Links(targets[arriving], sources[arriving], values[arriving])] + [links] * (other == panel)
     sources, targets, values = map(np.concatenate, zip(*pieces, strict=True))
-    shape, ends = (stop - start, layout.n_nodes), (sources - np.int32(start), targets)
-    # A link that both ends chose is summed twice over, and halving is exact.
-    links = sp.csr_array((values, ends), shape=shape)
-    links.data /= sp.csr_array((np.ones_like(values), ends), shape=shape).data
-    return links
+    # Going through CSC sorts each row by counting. The imaginary part counts the ends that chose a link.
+    ends, shape = (sources - np.int32(start), targets), (stop - start, panels[-1][1])
+    summed = sp.csc_array((values + np.complex64(1j), ends), shape=shape).tocsr()
+    return sp.csr_array((summed.data.real / summed.data.imag, summed.indices, summed.indptr), shape=shape)
 
 
-def join_rows(lengths: np.ndarray, piece: Callable[[int], sp.csr_array], n_pieces: int) -> sp.csr_array:
-    """Stack pieces into a square graph whose rows have these `lengths`, holding one piece at a time."""
-    total = int(lengths.sum())
-    index_type = np.int32 if total < 2**31 else np.int64
-    indices, data, done = np.empty(total, index_type), np.empty(total, np.float32), 0
-    for number in range(n_pieces):
-        rows = piece(number)
-        indices[done : done + rows.nnz], data[done : done + rows.nnz] = rows.indices, rows.data
-        done += rows.nnz
-    indptr = np.r_[0, np.cumsum(lengths)].astype(index_type)
-    return sp.csr_array((data, indices, indptr), shape=(len(lengths), len(lengths)))
+def list_length(k: int, tau: float) -> int:
+    """Neighbours to list for each node, itself included."""
+    return 1 + (k if tau >= 1 else max(k, MAX_LISTED))
+
+
+@dataclass(frozen=True)
+class ListedGraph:
+    """A `Linker` for the K-τ graph within each node's list of neighbours."""
+
+    work: Stage
+    spans: list[tuple[int, int]]
+
+    @classmethod
+    def build(cls, work: Stage, lists: Neighbours, rows: np.ndarray, k: int, tau: float) -> "ListedGraph":
+        """`rows` says which of the `lists` is each node's."""
+        panels = spans(len(rows), max(8192, -(-len(rows) // 16)))
+        for number, (start, stop) in enumerate(panels):
+            targets, values = lists.first(list_length(k, tau)).of(rows[start:stop])
+            other = (targets != np.arange(start, stop)[:, None]) & (targets != NOBODY)
+            rank = np.cumsum(other, axis=1)
+            keep = other & ((rank <= k) | (values >= np.float32(tau))) & (rank < list_length(k, tau))
+            work.put("nearest", Links.chosen(start, targets, values, keep)._asdict(), number)
+        return cls(work, panels)
+
+    def correlations(self, panel: int) -> sp.csr_array:
+        return both_ways(self.work, self.spans, panel)
+
+
+def whole_graph(linker: Linker, engine: Engine) -> sp.csr_array:
+    return sp.vstack(engine.map(linker.correlations, range(len(linker.spans)), "Linking"), format="csr")
 
 
 class Subgraphs:
-    """Every graph with a smaller K or a higher τ, cut from one graph of correlations."""
+    """Every graph with a smaller K or a higher τ, cut from one exact graph of correlations."""
 
     def __init__(self, correlations: sp.csr_array) -> None:
         self.graph = correlations
@@ -77,10 +108,7 @@ class Subgraphs:
         mirrored = sp.csr_array((ranks, correlations.indices, correlations.indptr), shape=correlations.shape).tocsc()
         self.best_rank = np.minimum(ranks, mirrored.data)
 
-    def kept(self, k: int, tau: float) -> np.ndarray:
-        return (self.best_rank < k) | (self.graph.data >= np.float32(tau))
-
-    def weighted(self, k: int, tau: float) -> sp.csr_array:
-        kept = self.kept(k, tau)
+    def correlations(self, k: int, tau: float) -> sp.csr_array:
+        kept = (self.best_rank < k) | (self.graph.data >= np.float32(tau))
         indptr = np.r_[0, np.cumsum(kept)][self.graph.indptr]
-        return sp.csr_array((to_weights(self.graph.data[kept]), self.graph.indices[kept], indptr), shape=self.graph.shape)
+        return sp.csr_array((self.graph.data[kept], self.graph.indices[kept], indptr), shape=self.graph.shape)

@@ -9,9 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.graph.blocks import values_of
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.rows import Block
-from featurenet_dist.tasks import Arrays
+from featurenet_dist.tasks import Arrays, spans
 
 
 def make_panel(blocks: Iterable[Block], n_rows: int, metric: str, dtype: type) -> Arrays:
@@ -46,14 +47,17 @@ def sparse_rows(panel: Arrays, width: int) -> sp.csr_array:
     return sp.csr_array((panel["data"], panel["indices"], panel["indptr"]), shape=(panel_length(panel), width))
 
 
+def unit_rows(matrix: np.ndarray) -> np.ndarray:
+    """A float32 copy whose rows have length one, or are zero."""
+    blocks = (np.array(matrix[start:stop], np.float64, order="C") for start, stop in spans(len(matrix), 4096))
+    return make_panel(blocks, len(matrix), "cosine", np.float32)["points"]
+
+
 def _standardise(block: Block, metric: str) -> np.ndarray:
     n, width = block.shape
-    if sp.issparse(block):
-        data, indptr = block.data, block.indptr
-    else:
-        data, indptr = block.ravel(), np.arange(n + 1, dtype=np.int32) * np.int32(width)
+    data, indptr = values_of(block)
     if metric == "spearman":
-        _rank_rows(data, indptr, width)
+        rank_rows(data, indptr, width)
     offsets = np.zeros(n)
     _scale_rows(data, indptr, width, metric != "cosine", offsets)
     return offsets
@@ -108,7 +112,7 @@ def _scale_rows(data: np.ndarray, indptr: np.ndarray, width: int, centre: bool, 
 
 
 @kernel
-def _rank_rows(data: np.ndarray, indptr: np.ndarray, width: int) -> None:
+def rank_rows(data: np.ndarray, indptr: np.ndarray, width: int) -> None:
     """Replace values by their ranks, ties averaged, shifted so that zeros which are not stored keep rank zero."""
     for row in range(len(indptr) - 1):
         values = data[indptr[row] : indptr[row + 1]]

@@ -1,7 +1,9 @@
-"""Threads for kernels that write into memory which the caller holds."""
+"""Threads for kernels that write into memory which the caller holds, and arrays that are safe to share."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 
 from featurenet_dist.tasks import Item, Result
 
@@ -11,3 +13,10 @@ def on_threads(task: Callable[[Item], Result], items: Sequence[Item], threads: i
         return [task(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(task, items))
+
+
+def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    """A read-only, C-ordered view. numba would compile a kernel once for writable arrays and again for Ray's."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurenet_dist.kernels.alias import fill_alias
+from featurenet_dist.kernels.parallel import frozen
 from featurenet_dist.kernels.simd import LANES, aligned_zeros, padded
 from featurenet_dist.skipgram.rounds import N_COUNTERS, Job, Scratch, work
-from featurenet_dist.skipgram.tiles import scratch_shape
+from featurenet_dist.skipgram.tiles import NOISE_TILES, scratch_shape
 
 NOISE_POWER = 0.75
-TUNE = dict(visits=8, copies=2.0, saturation=8.0, lane_nodes=16, init=1.0)
+TUNE = dict(visits=8, copies=2.0, saturation=8.0, lane_nodes=16, init=1.0, boost=1)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class SkipGram:
         n, width = len(visits), padded(d)
         schedule = Schedule.for_graph(n, walk_length)
         batches = schedule.walks_per_shard // schedule.lanes
-        n_negatives = (batches * walk_length + LANES) * LANES
+        n_negatives = (batches * walk_length + NOISE_TILES) * LANES
         # The blank row, and one that `_localise` writes before it knows whether a node is new.
         capacity = min(n, schedule.walks_per_shard * walk_length + n_negatives) + 2
 
@@ -59,7 +60,7 @@ class SkipGram:
             np.zeros((schedule.shards, capacity), np.int32),
             np.zeros((schedule.shards, 2), np.int64),
             aligned_zeros(schedule.shards, 2, capacity, width),
-            *(d, window, schedule.lanes, schedule.walks_per_shard, total_walks, seed),
+            *(d, window, schedule.lanes, schedule.walks_per_shard, total_walks, seed, float(TUNE["boost"])),
         )
         self._scratches = [
             Scratch(
@@ -75,8 +76,7 @@ class SkipGram:
 
     def train(self, walks: np.ndarray) -> None:
         """Train on the next walks, which are whole rounds unless they are the last."""
-        walks = np.ascontiguousarray(walks, np.int32).view()
-        walks.flags.writeable = False
+        walks = frozen(walks, np.int32)
         counters = np.zeros(N_COUNTERS, np.int64)
 
         def take_jobs(scratch: Scratch) -> None:
@@ -97,9 +97,7 @@ def _noise_table(visits: np.ndarray) -> np.ndarray:
     n = len(visits)
     table = np.empty((n, 2), np.int32)
     arrays = np.array([0, n]), np.arange(n, dtype=np.int32), (visits**NOISE_POWER).astype(np.float32)
-    for array in arrays:
-        array.flags.writeable = False
-    fill_alias(*arrays, table)
+    fill_alias(*map(frozen, arrays), table)
     return table
 
 

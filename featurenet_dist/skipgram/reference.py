@@ -15,7 +15,9 @@ def train_with_gensim(
     from gensim.models import Word2Vec
 
     # gensim's default subsampling would discard most of a small graph's corpus.
-    model = Word2Vec(vector_size=d, window=window, sg=1, negative=NEGATIVES, sample=0, min_count=0, workers=1, seed=seed)
+    model = Word2Vec(
+        vector_size=d, window=window, sg=1, negative=NEGATIVES, sample=0, min_count=0, workers=1, seed=seed
+    )
     model.build_vocab_from_freq(dict(enumerate(visits.tolist())))
     sentences = _Once(walk.tolist() for walks in shards for walk in walks)
     model.train(sentences, total_examples=total_walks, epochs=1, start_alpha=FIRST_RATE, end_alpha=LAST_RATE)

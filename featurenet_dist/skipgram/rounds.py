@@ -14,7 +14,7 @@ from featurenet_dist.kernels.alias import resolve
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.random import STEP, below, mix, stream
 from featurenet_dist.kernels.simd import LANES, element, load, prefetch, splat, store
-from featurenet_dist.skipgram.tiles import train_tiles
+from featurenet_dist.skipgram.tiles import NOISE_TILES, train_tiles
 
 FIRST_RATE, LAST_RATE = 0.025, 0.0001
 NEGATIVE_STREAMS, WINDOW_STREAMS = 2, 3
@@ -40,6 +40,7 @@ class Job(NamedTuple):
     walks_per_shard: int
     total_walks: int
     seed: int
+    boost: float
 
 
 class Scratch(NamedTuple):
@@ -82,7 +83,7 @@ def work(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int, n_merge
 def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int, shard: int) -> None:
     touched, changes, private_row = job.touched[shard], job.changes[shard], scratch.private_row
     n_batches, length = -(-len(walks) // job.lanes), walks.shape[1]
-    tokens, negatives = scratch.tokens[:n_batches], scratch.negatives[: (n_batches * length + LANES) * LANES]
+    tokens, negatives = scratch.tokens[:n_batches], scratch.negatives[: (n_batches * length + NOISE_TILES) * LANES]
 
     count = 1
     for batch in range(n_batches):
@@ -103,7 +104,18 @@ def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int,
         _copy_rows(job.weights[side], touched, job.n_touched[shard, side], changes[side])
     rate = FIRST_RATE + (LAST_RATE - FIRST_RATE) * (first_walk + len(walks) / 2) / job.total_walks
     state = stream(job.seed, WINDOW_STREAMS, first_walk)
-    train_tiles(tokens, negatives, changes[0], changes[1], scratch.pace, job.d, job.window, rate, state, scratch.tiles)
+    train_tiles(
+        tokens,
+        negatives,
+        changes[0],
+        changes[1],
+        scratch.pace,
+        job.d,
+        job.window,
+        rate * job.boost,
+        state,
+        scratch.tiles,
+    )
     for side in range(2):
         _keep_changes(job.weights[side], touched, job.n_touched[shard, side], job.damping, changes[side])
 
@@ -139,7 +151,9 @@ def _copy_rows(weights: np.ndarray, touched: np.ndarray, count: int, private: np
 
 
 @kernel(forceinline=True)
-def _keep_changes(weights: np.ndarray, touched: np.ndarray, count: int, damping: np.ndarray, private: np.ndarray) -> None:
+def _keep_changes(
+    weights: np.ndarray, touched: np.ndarray, count: int, damping: np.ndarray, private: np.ndarray
+) -> None:
     width = weights.shape[1]
     for row in range(1, count):
         node = element(touched, row)

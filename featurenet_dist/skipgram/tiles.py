@@ -27,10 +27,12 @@ from featurenet_dist.kernels.simd import (
 )
 
 NEGATIVES = 5
+#: Tiles of negatives in play, which is also the number of steps that each stays.
+NOISE_TILES = 32
 #: Tiles handled together, which hides the latency of a multiply-add.
 GROUP = 4
 #: The order of tiles in the scratch space. The blank one pads a group.
-CENTRE, BLANK, FIRST_NEGATIVE, FIRST_CONTEXT = 0, 1, 2, 2 + LANES
+CENTRE, BLANK, FIRST_NEGATIVE, FIRST_CONTEXT = 0, 1, 2, 2 + NOISE_TILES
 
 
 def scratch_shape(width: int, window: int) -> tuple[int, int, int]:
@@ -58,9 +60,9 @@ def train_tiles(
     """
     n_batches, length, _ = tokens.shape
     size, ring = tiles.shape[2], 2 * window + 1
-    partners = np.empty(LANES + 2 * window + GROUP, np.int64)
+    partners = np.empty(NOISE_TILES + 2 * window + GROUP, np.int64)
     gradients = np.empty(len(partners) * LANES, np.float32)
-    for age in range(LANES):
+    for age in range(NOISE_TILES):
         partners[age] = (FIRST_NEGATIVE + age) * size
         _fetch(outputs, negatives, age * LANES, tiles, partners[age])
 
@@ -77,7 +79,7 @@ def train_tiles(
             if position < length:
                 state += STEP
                 reach = 1 + below(mix(state), window)
-                count = LANES
+                count = NOISE_TILES
                 for offset in range(-min(reach, position), min(reach, length - 1 - position) + 1):
                     partners[count] = (FIRST_CONTEXT + _wrap(slot + offset, ring)) * size
                     count += offset != 0
@@ -87,18 +89,18 @@ def train_tiles(
                 _train_position(tiles, partners, count, gradients, d, rate)
                 _give_back(inputs, tokens, step * LANES, pace, tiles, CENTRE * size, 0)
 
-                oldest = partners[step % LANES]
-                _give_back(outputs, negatives, step * LANES, pace, tiles, oldest, min(step + 1, LANES))
-                _fetch(outputs, negatives, (step + LANES) * LANES, tiles, oldest)
+                oldest = partners[step % NOISE_TILES]
+                _give_back(outputs, negatives, step * LANES, pace, tiles, oldest, min(step + 1, NOISE_TILES))
+                _fetch(outputs, negatives, (step + NOISE_TILES) * LANES, tiles, oldest)
             if position >= window:
                 leaving = FIRST_CONTEXT + _wrap(slot - window, ring)
                 _give_back(outputs, tokens, (step - window) * LANES, pace, tiles, leaving * size, 0)
             slot = _wrap(slot + 1, ring)
 
     steps = n_batches * length
-    for step in range(steps, steps + LANES):
-        turns = min(steps, steps + LANES - 1 - step)
-        _give_back(outputs, negatives, step * LANES, pace, tiles, partners[step % LANES], turns)
+    for step in range(steps, steps + NOISE_TILES):
+        turns = min(steps, steps + NOISE_TILES - 1 - step)
+        _give_back(outputs, negatives, step * LANES, pace, tiles, partners[step % NOISE_TILES], turns)
 
 
 @kernel(forceinline=True)
@@ -139,7 +141,7 @@ def _train_position(
     tiles: np.ndarray, partners: np.ndarray, count: int, gradients: np.ndarray, d: int, rate: float
 ) -> None:
     """One step for the centre tile and its partners: sixteen tiles of negatives, then the contexts."""
-    repulsion = -rate * NEGATIVES * (count - LANES) / LANES
+    repulsion = -rate * NEGATIVES * (count - NOISE_TILES) / NOISE_TILES
     for i in range(0, count, GROUP):
         a, b, c, e = element(partners, i), element(partners, i + 1), element(partners, i + 2), element(partners, i + 3)
         dot_a = dot_b = dot_c = dot_e = splat(0)
@@ -149,7 +151,7 @@ def _train_position(
             dot_b = multiply_add(centre, load(tiles, b + k), dot_b)
             dot_c = multiply_add(centre, load(tiles, c + k), dot_c)
             dot_e = multiply_add(centre, load(tiles, e + k), dot_e)
-        gain, sign = (repulsion, -1.0) if i < LANES else (rate, 1.0)
+        gain, sign = (repulsion, -1.0) if i < NOISE_TILES else (rate, 1.0)
         store(gradients, i * LANES, _gradient(dot_a, gain, sign))
         store(gradients, (i + 1) * LANES, _gradient(dot_b, gain, sign))
         store(gradients, (i + 2) * LANES, _gradient(dot_c, gain, sign))
@@ -161,9 +163,9 @@ def _train_position(
     before = tiles.shape[1] * tiles.shape[2] + BLANK * tiles.shape[2]
     for k in range(0, d * LANES, LANES):
         store(tiles, before + k, load(tiles, k))
-    for i in range(0, LANES, GROUP):
+    for i in range(0, NOISE_TILES, GROUP):
         _update_group(tiles, before, partners, gradients, i, d, True)
-    for i in range(LANES, count, GROUP):
+    for i in range(NOISE_TILES, count, GROUP):
         _update_group(tiles, before, partners, gradients, i, d, False)
 
 

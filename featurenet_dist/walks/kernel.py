@@ -78,7 +78,10 @@ def fill_walks(
                 if refusals[w] > PATIENCE and refusals[w] > PATIENCE + indptr[here + 1] - indptr[here]:
                     states[w] += STEP
                     draw = fraction(mix(states[w]))
-                    there, accepted = _weigh_all(indptr, indices, weights, here, back, return_bias, outward_bias, draw), True
+                    there, accepted = (
+                        _weigh_all(indptr, indices, weights, here, back, return_bias, outward_bias, draw),
+                        True,
+                    )
                 # Arithmetic in place of branches, which would be mispredicted on every other dart.
                 taken = np.int64(accepted)
                 walks[np.uint64(rows[w]), np.uint64(filled[w])] = there

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from featurenet_dist.kernels.alias import fill_alias
 from featurenet_dist.kernels.jit import kernel
-from featurenet_dist.kernels.parallel import on_threads
+from featurenet_dist.kernels.parallel import frozen, on_threads
 from featurenet_dist.tasks import Arrays
 from featurenet_dist.walks.kernel import fill_walks
 
@@ -19,8 +19,8 @@ LINKS_PER_TASK = 2**17
 def walk_tables(graph: sp.csr_array, threads: int = 1) -> Arrays:
     """Tables for a symmetric graph with sorted indices, positive weights and no unlinked node."""
     n = graph.shape[0]
-    indptr = _frozen(graph.indptr, np.int64)
-    indices, weights = _frozen(graph.indices, np.int32), _frozen(graph.data, np.float32)
+    indptr = frozen(graph.indptr, np.int64)
+    indices, weights = frozen(graph.indices, np.int32), frozen(graph.data, np.float32)
     alias = np.empty((graph.nnz, 2), np.int32)
     strength = np.empty((n, 2), np.float32)
     bitset = np.zeros((n, -(-n // 64)) if n <= MAX_BITSET_NODES else (0, 0), np.int64)
@@ -53,15 +53,8 @@ class Walker:
         """Walks `span[0]` to `span[1]`, shape (walks, length)."""
         walks = np.empty((span[1] - span[0], self.length), np.int32)
         names = ("indptr", "indices", "weights", "alias", "strength", "bitset", "starts")
-        fill_walks(*(_frozen(tables[name]) for name in names), 1 / self.p, 1 / self.q, self.seed, span[0], walks)
+        fill_walks(*(frozen(tables[name]) for name in names), 1 / self.p, 1 / self.q, self.seed, span[0], walks)
         return walks
-
-
-def _frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
-    # Ray hands out read-only arrays, for which numba would compile everything a second time.
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel

@@ -1,0 +1,118 @@
+"""Turn a data file into a few features for each sample. Labels are carried along, and used only with --supervised.
+
+examples:
+  featurenet embed expression.csv -o features.csv
+  featurenet embed expression.xlsx --labels diagnosis -o features.csv --report report.html
+  featurenet embed counts.h5ad -o features.h5ad --run model.zarr
+  featurenet embed reuters.npz --recipe paper --tau 0.5 --k 50 --engine cluster --run reuters.zarr -o features.csv
+  featurenet embed huge.zarr --memory 4GB --dry-run
+  featurenet embed images.npy --method tsne -d 2 --option perplexity=20 -o map.csv
+"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from featurenet_dist.cli.data_options import add_data_options, read_data
+from featurenet_dist.cli.exports import OUTPUT_HELP, export, inputs_of, source_of, tell_notes
+from featurenet_dist.cli.options import add_settings, print_result, read_settings
+from featurenet_dist.errors import InputError
+from featurenet_dist.methods import METHODS, fit_method, parse_options
+from featurenet_dist.progress import log
+from featurenet_dist.settings import Settings
+
+if TYPE_CHECKING:
+    from featurenet_dist.io import Dataset
+    from featurenet_dist.model import Model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a table, a matrix or a folder of documents; see docs/formats.md")
+    add("-o", "--output", metavar="FILE", help=OUTPUT_HELP)
+    add("--run", metavar="RUN.zarr", help="keep the graph and the model here; the same command resumes it")
+    add("--report", metavar="FILE.html", help="also write a report")
+    add("--edges", metavar="FILE", help="also write the graph as an edge list")
+    add("--supervised", action="store_true", help="use the labels; the features are then marked")
+    add("--dry-run", action="store_true", help="print the estimated links, memory, disk and time, and stop")
+    others = [name for name, method in METHODS.items() if not method.takes_settings]
+    add("--method", choices=["featurenet", *others], default="featurenet", metavar="NAME", help=", ".join(others))
+    add("--option", metavar="NAME=VALUE", action="append", default=[], help="a parameter of that other method")
+    add_data_options(parser)
+    add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    settings = read_settings(args)
+    _check_outputs(args)
+    data = read_data(args.data, args)
+    if args.method != "featurenet":
+        _embed_otherwise(args, data, settings)
+        return
+
+    from featurenet_dist import pipeline
+
+    if args.dry_run:
+        plan = pipeline.estimate(data, settings, stored=bool(args.run))
+        print_result(args, asdict(plan), plan.describe())
+        return
+    with pipeline.fitting(data, settings, args.run, args.supervised, source_of(args)) as model:
+        tell_notes(model.record)
+        details = {"n_features": model.n_columns, "links": model.record["facts"]["n_links"], "run": args.run}
+        details |= {
+            "recall": model.record["facts"].get("index", {}).get("recall"),
+            "settings": model.record["settings"],
+        }
+        # Features that were made from marked ones have seen the labels too.
+        export(args, model.features, data, args.supervised or data.supervised, details)
+        _write_extras(args, data, model)
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    """Before the work, so that a slip costs nothing."""
+    from featurenet_dist.io import check_destination, check_output
+
+    outputs = [path for path in (args.output, args.run, args.report, args.edges) if path]
+    if not outputs and not args.dry_run:
+        raise InputError("Say where the features go, for example: -o features.csv")
+    if len({Path(path).resolve() for path in outputs}) < len(outputs):
+        raise InputError("Two outputs have the same name. Give each its own.")
+    if args.method == "featurenet" and args.option:
+        raise InputError("--option is for another --method. FeatureNet's settings have their own flags, such as --k.")
+    if args.method != "featurenet" and (args.run or args.report or args.edges or args.supervised or args.dry_run):
+        raise InputError(f"--method {args.method} has no graph or run, and only writes -o. Leave out the other flags.")
+    if args.output:
+        check_output(args.output, inputs_of(args), args.supervised)
+    if args.edges:
+        check_destination(args.edges, inputs_of(args))
+    if args.report:
+        from featurenet_dist.cli.report import check_report_path
+
+        check_report_path(args.report, inputs_of(args))
+
+
+def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model") -> None:
+    if args.edges:
+        from featurenet_dist.io import write_edges
+
+        write_edges(args.edges, model.graph)
+    if args.report:
+        from featurenet_dist.report import write_report
+
+        rows = {"names": data.row_names, "labels": data.labels, "groups": data.groups, "batch": data.batch}
+        fitted = {"features": model.features, "graph": model.graph, "settings": model.settings}
+        supervised = model.supervised or data.supervised
+        write_report(args.report, **fitted, **rows, X=data.X, supervised=supervised, title=Path(args.data).name)
+        log.info("Wrote %s.", args.report)
+
+
+def _embed_otherwise(args: argparse.Namespace, data: "Dataset", settings: Settings) -> None:
+    common = {name: getattr(settings, name) for name in ("n_components", "random_state", "n_jobs", "impute")}
+    options = parse_options(args.option)
+    method, features = fit_method(args.method, data.X, data.labels, memory=settings.memory_bytes, **common, **options)
+    details: dict[str, object] = {"method": args.method}
+    if hasattr(method, "columns_"):
+        details["columns"] = columns = [str(name) for name in method.get_feature_names_out(data.column_names)]
+        log.info("Selected %s.", ", ".join(columns))
+    export(args, features, data, METHODS[args.method].uses_labels or data.supervised, details)

@@ -1,0 +1,38 @@
+"""Link the rows of a data file, and keep the K-τ graph in a run. `walk` and `train` go on from there.
+
+examples:
+  featurenet graph expression.csv --run run.zarr
+  featurenet graph reuters.npz --recipe paper --tau 0.5 --k 50 --run run.zarr --edges links.edg
+"""
+
+import argparse
+
+from featurenet_dist.cli.data_options import add_data_options, read_data
+from featurenet_dist.cli.exports import inputs_of, source_of, tell_notes
+from featurenet_dist.cli.options import add_settings, print_result, read_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a table, a matrix or a folder of documents")
+    parser.add_argument("--run", metavar="RUN.zarr", required=True, help="where the graph is kept")
+    parser.add_argument("--edges", metavar="FILE", help="also write the graph as an edge list")
+    add_data_options(parser)
+    add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from featurenet_dist import pipeline
+    from featurenet_dist.io import check_destination, write_edges
+    from featurenet_dist.stages import finished
+
+    settings = read_settings(args)
+    if args.edges:
+        check_destination(args.edges, inputs_of(args))
+    stored = pipeline.build_graph(read_data(args.data, args), settings, args.run, source_of(args))
+    record = finished(stored, "graph")
+    tell_notes(record)
+    if args.edges:
+        write_edges(args.edges, stored.read_graph())
+    nodes, links = record["facts"]["n_nodes"], record["facts"]["n_links"]
+    result = {"run": args.run, "nodes": nodes, "links": links, "settings": record["settings"]}
+    print_result(args, result, f"{nodes} distinct rows, {links} stored links: {args.run}")

@@ -1,0 +1,36 @@
+"""Train the features of a run that has a graph. The finished run is a model.
+
+Settings are the run's own unless they are given here.
+
+examples:
+  featurenet train run.zarr -o features.csv
+  featurenet train run.zarr --dimensions 32 --trainer gensim -o features.csv
+"""
+
+import argparse
+
+from featurenet_dist.cli.exports import OUTPUT_HELP, export
+from featurenet_dist.cli.options import add_run, add_settings, given_settings, read_run_argument
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser, "a run made by `featurenet graph`")
+    parser.add_argument("-o", "--output", metavar="FILE", help=OUTPUT_HELP)
+    add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from featurenet_dist import pipeline
+    from featurenet_dist.io import Dataset, check_output
+    from featurenet_dist.stages import finished
+    from featurenet_dist.store.run import read_run
+
+    location = read_run_argument(args)
+    if args.output:
+        source = finished(read_run(location), "graph")["source"] or {"path": None, "options": {}}
+        annotations = [source["options"].get(name) for name in ("labels", "groups", "batch")]
+        check_output(args.output, [location, args.config, source["path"], *annotations])
+    model = pipeline.train(location, given_settings(args))
+    features, rows = model.features, model.run.read_rows()
+    data = Dataset(features, row_names=rows.pop("names"), **rows)
+    export(args, features, data, False, {"run": location, "settings": model.record["settings"]})

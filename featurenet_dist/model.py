@@ -1,0 +1,123 @@
+"""A finished run, as a model: its features, its graph, and the placing of new rows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.engines.threads import ThreadEngine
+from featurenet_dist.errors import InputError, StoreError
+from featurenet_dist.graph.blocks import rows_holding
+from featurenet_dist.graph.census import survey
+from featurenet_dist.recipe import Recipe, recipe_for
+from featurenet_dist.recipe.base import Placement, query_spans
+from featurenet_dist.recipe.missing import ImputedRows, refuse_missing
+from featurenet_dist.rows import as_rows
+from featurenet_dist.settings import Settings
+from featurenet_dist.stage import Stage
+from featurenet_dist.store.memory import MemoryRun
+from featurenet_dist.tasks import Arrays, MemoryWorkspace, spans
+
+if TYPE_CHECKING:
+    from featurenet_dist.store.run import Run
+
+AnyRun: TypeAlias = "Run | MemoryRun"
+
+
+class Model:
+    def __init__(self, run: AnyRun) -> None:
+        record = run.record("train")
+        if record is None:
+            raise StoreError(f"{run.location} is not finished. Finish it with: featurenet train {run.location}")
+        self.run, self.record = run, record
+        #: With the recipe's choices filled in.
+        self.settings = Settings(**record["settings"])
+        self.supervised: bool = record["supervised"]
+        self.n_columns: int = record["facts"]["n_columns"]
+
+    @classmethod
+    def open(cls, location: Any) -> "Model":
+        from featurenet_dist.store.run import read_run
+
+        return cls(read_run(location))
+
+    @property
+    def features(self) -> np.ndarray:
+        return self.run.read_features()
+
+    @property
+    def graph(self) -> sp.csr_array:
+        return self.run.read_graph()
+
+    @property
+    def column_names(self) -> Sequence[str] | None:
+        return self._columns.get("names")
+
+    def transform(self, X: Any, threads: int = 1, row_names: Sequence[str] | None = None) -> Placement:
+        """Features for new rows, whose columns are the training rows' in the same order."""
+        rows, engine = as_rows(X), ThreadEngine(threads)
+        if rows.shape[1] != self.n_columns or len(rows) == 0:
+            raise InputError(
+                f"The model takes rows of {self.n_columns} features, but got {len(rows)} rows of {rows.shape[1]}."
+            )
+        if "means" in self._columns:
+            rows = ImputedRows(rows, self._columns["means"])
+        elif rows.dtype.kind == "f":
+            remedy = "Fill them, or fit the model with --impute mean (impute='mean')."
+            refuse_missing(rows, survey(rows, engine).n_bad, row_names, self.column_names, remedy)
+        recipe, output = self._recipe, self._output
+        size = query_spans(len(rows), recipe.searches_cells)[0][1]
+        tasks = spans(len(rows), size if self.settings.recipe == "auto" else min(size, rows_holding(rows, 2**23)))
+        placed = engine.map(lambda span: recipe.place(rows, span, output), tasks, "Placing rows")
+        return Placement(*map(np.concatenate, zip(*placed, strict=True)))
+
+    def in_memory(self) -> "Model":
+        """This model, no longer tied to its folder."""
+        if isinstance(self.run, MemoryRun):
+            return self
+        copy = MemoryRun()
+        self._copy_to(copy)
+        return Model(copy)
+
+    def save(self, location: Any) -> None:
+        from featurenet_dist.store.run import open_run
+
+        source = self.in_memory()
+        with open_run(location) as run:
+            source._copy_to(run)
+
+    def _copy_to(self, run: AnyRun) -> None:
+        for name in self.record["parts"]:
+            run.model.put(name, self.run.model.get(name))
+        for stage in ("train", "walk", "graph", "data"):
+            run.forget(stage)
+        features, graph = self.features, self.graph
+        run.write_rows(len(features), **self.run.read_rows())
+        run.write_graph(graph.indptr, lambda a, b: (graph.indices[a:b], graph.data[a:b]), ThreadEngine(1))
+        run.write_features(features)
+        for stage in ("data", "graph", "train"):
+            run.finish(stage, self.run.record(stage) or {})
+        run.clear_work()
+        run.clear_model(keep={name.split("/")[0] for name in self.record["parts"]})
+
+    @cached_property
+    def _parts(self) -> MemoryWorkspace:
+        parts = MemoryWorkspace()
+        for name in self.record["parts"]:
+            parts.put(name, self.run.model.get(name))
+        return parts
+
+    @cached_property
+    def _columns(self) -> Arrays:
+        return Stage(self.run.model, self.record["folders"]["columns"]).get("columns")
+
+    @cached_property
+    def _output(self) -> Arrays:
+        return Stage(self._parts, self.record["folders"]["output"]).get("output")
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        kept = Stage(self._parts, self.record["folders"]["points"])
+        return recipe_for(self.settings, self.supervised)(self.settings, kept, kept, self.record["facts"])

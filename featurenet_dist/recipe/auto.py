@@ -1,0 +1,155 @@
+"""The default recipe: link rows by their partly whitened components, and blend the graph's features with those."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from featurenet_dist.graph.blocks import sample_of
+from featurenet_dist.graph.census import Nodes
+from featurenet_dist.graph.index import Index
+from featurenet_dist.graph.links import Linker
+from featurenet_dist.graph.panels import unit_rows
+from featurenet_dist.kernels.parallel import on_threads
+from featurenet_dist.recipe.base import MAX_EXACT_NODES, Placement, Recipe, query_spans
+from featurenet_dist.recipe.blend import PLACED_AMONG, Blend, fit_blend
+from featurenet_dist.recipe.components import MAX_ROWS, Projection, Sample
+from featurenet_dist.rows import Rows
+from featurenet_dist.settings import Settings
+from featurenet_dist.stage import Stage
+from featurenet_dist.tasks import Arrays, Engine
+
+TUNE = dict(dg=32, r=50, share=0.5, rf=1.0)
+WHITEN = 0.75
+#: Components kept: enough to hold this share of the variance, within these bounds.
+WANTED_VARIANCE, MIN_LINEAR, MAX_LINEAR = 0.5, 50, 128
+MIN_GRAPH_DIMENSIONS = 32
+#: A new row this many times further from the centre than any training row is unfamiliar.
+FAR_OUT = 2.0
+
+
+class AutoRecipe(Recipe):
+    K, TAU, SHARPNESS = 15, 1.0, 4
+
+    @classmethod
+    def causes(cls, settings: Settings) -> list[Any]:
+        return [
+            *super().causes(settings),
+            settings.scaling,
+            settings.n_linear,
+            settings.whiten,
+            _least_linear(settings),
+        ]
+
+    @classmethod
+    def is_approximate(cls, settings: Settings, n_nodes: int) -> bool:
+        return settings.neighbors == "approximate" or (settings.neighbors == "auto" and n_nodes > MAX_EXACT_NODES)
+
+    def prepare(self, rows: Rows, nodes: Nodes, engine: Engine) -> None:
+        fitted = self.kept.once("projection", partial(self._fit_projection, rows, nodes, engine.threads))
+        self.facts |= {"scaling": str(fitted["scaling"][0]), "n_linear": fitted["axes"].shape[1]}
+        approximate = self.is_approximate(self.settings, len(nodes))
+        tasks = query_spans(len(rows), approximate)
+        self.facts["n_component_parts"] = len(tasks)
+        project = partial(_project, rows, self.kept, tasks)
+        self.work.fill("components", project, range(len(tasks)), engine, "Projecting rows")
+        points = self._node_rows(nodes, unit_rows)
+        self.facts["index"] = Index.build(self.kept, points, approximate, engine.threads).facts()
+        del points
+        self.list_neighbours(partial(_queries, self.work), len(tasks), PLACED_AMONG + 1, engine)
+
+    def linker(self, nodes: Nodes, work: Stage, engine: Engine) -> Linker:
+        return self.listed_graph(work, nodes.rows)
+
+    @property
+    def dimensions(self) -> int:
+        return max(self.settings.n_components, TUNE["dg"])
+
+    @property
+    def smoothing(self) -> int:
+        if self.settings.smoothing is not None:
+            return self.settings.smoothing
+        return 0
+
+    @property
+    def graph_weight(self) -> float:
+        if self.settings.graph_weight is not None:
+            return self.settings.graph_weight
+        return 0.7
+
+    def chosen(self) -> dict[str, Any]:
+        linear = {"scaling": self.facts["scaling"], "n_linear": self.facts["n_linear"], "whiten": self._whiten}
+        return super().chosen() | linear | {"graph_weight": self.graph_weight, "smoothing": self.smoothing}
+
+    def finish(self, vectors: np.ndarray, nodes: Nodes, threads: int) -> tuple[np.ndarray, Arrays]:
+        components, lists = self._node_rows(nodes, np.asarray), self.lists(PLACED_AMONG + 1)
+        sample = sample_of(np.arange(len(nodes)), MAX_ROWS)
+        d = self.settings.n_components
+        blend = fit_blend(vectors, components, sample, lists.of(nodes.rows[sample]), self.graph_weight, d)
+        radius = np.sqrt(np.einsum("ij,ij->i", components, components).max())
+        del components
+        tasks = query_spans(len(nodes.of_row), self.searches_cells)
+
+        def features_of(task: int) -> np.ndarray:
+            return blend.apply(self.work.get("components", task)["rows"], lists.of(slice(*tasks[task])))
+
+        features = np.concatenate(on_threads(features_of, range(len(tasks)), threads))
+        return features, blend._asdict() | {"radius": np.array(radius)}
+
+    def place(self, rows: Rows, span: tuple[int, int], output: Arrays) -> Placement:
+        components = _components(self.kept, rows, span)
+        found = self.index.search({"points": unit_rows(components)}, min(PLACED_AMONG + 1, self.facts["n_nodes"]))
+        features = Blend(output["vectors"], output["mixing"], output["mean"]).apply(components, found)
+        far_out = np.linalg.norm(components, axis=1) > FAR_OUT * output["radius"]
+        return Placement(features, far_out | (found.similarities[:, 0] < self.facts["familiar"]))
+
+    def part_names(self) -> list[str]:
+        return [*super().part_names(), self.kept.name("projection")]
+
+    @property
+    def _whiten(self) -> float:
+        return WHITEN if self.settings.whiten is None else self.settings.whiten
+
+    def _sample(self, rows: Rows, candidates: np.ndarray) -> Sample:
+        scaling = "ranks" if self.settings.metric == "spearman" else self.facts.get("scaling", self.settings.scaling)
+        return Sample(rows, candidates, scaling, centred=self.settings.metric != "cosine")
+
+    def _fit_projection(self, rows: Rows, nodes: Nodes, threads: int) -> Arrays:
+        sample, least = self._sample(rows, nodes.rows), _least_linear(self.settings)
+        most = max(least, min(MAX_LINEAR, int(1.5 * np.sqrt(len(nodes)))), self.settings.n_linear or 0)
+        axes = sample.axes(sample.leading_scores(most, threads))
+        variances = np.einsum("ij,ij->j", axes, axes).astype(np.float64) / len(sample.chosen)
+        enough = 1 + np.searchsorted(np.cumsum(variances), TUNE["share"] * sample.total_variance)
+        count = min(self.settings.n_linear or max(least, enough), len(variances), max(16, int(len(nodes) / TUNE["rf"])))
+        axes = np.ascontiguousarray(axes[:, :count])
+        axes /= (np.sqrt(len(sample.chosen)) * variances[:count] ** ((1 + self._whiten) / 2)).astype(np.float32)
+        return sample.projection(axes)._asdict() | {"scaling": np.array([sample.scaling], object)}
+
+    def _node_rows(self, nodes: Nodes, convert: Any) -> np.ndarray:
+        """The nodes' components, converted a part at a time."""
+        table, first = np.empty((len(nodes), self.facts["n_linear"]), np.float32), 0
+        for task in range(self.facts["n_component_parts"]):
+            rows = self.work.get("components", task)["rows"]
+            start, stop = np.searchsorted(nodes.rows, [first, first + len(rows)])
+            if stop > start:
+                table[start:stop] = convert(rows[nodes.rows[start:stop] - first])
+            first += len(rows)
+        return table
+
+
+def _least_linear(settings: Settings) -> int:
+    return max(TUNE["r"], settings.n_components * 3 // 2)
+
+
+def _components(kept: Stage, rows: Rows, span: tuple[int, int]) -> np.ndarray:
+    fitted = kept.get("projection")
+    projection = Projection(fitted["scales"], fitted["axes"], fitted["offsets"])
+    return projection.apply(rows, np.arange(*span), str(fitted["scaling"][0]))
+
+
+def _project(rows: Rows, kept: Stage, tasks: list[tuple[int, int]], task: int) -> Arrays:
+    return {"rows": _components(kept, rows, tasks[task])}
+
+
+def _queries(work: Stage, task: int) -> Arrays:
+    return {"points": unit_rows(work.get("components", task)["rows"])}

@@ -1,0 +1,64 @@
+"""Values that are not finite: refused with their place, or filled with their column's mean."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.errors import InputError
+from featurenet_dist.graph.blocks import blocks_of, canonical
+from featurenet_dist.graph.census import task_spans
+from featurenet_dist.rows import Block, Rows
+from featurenet_dist.tasks import Engine
+
+Names = Sequence[str] | None
+
+
+def refuse_missing(rows: Rows, n_bad: np.ndarray, row_names: Names, column_names: Names, remedy: str) -> None:
+    """`n_bad` counts them in each row."""
+    if not n_bad.any():
+        return
+    row = int(np.flatnonzero(n_bad)[0])
+    entries = sp.coo_array(canonical(rows.read(row, row + 1)))
+    column = int(entries.col[~np.isfinite(entries.data)].min())
+    raise InputError(
+        f"The data holds {n_bad.sum()} missing values (NaN, infinity or empty cells). The first is in "
+        f"{describe('row', row, row_names)}, {describe('column', column, column_names)}. {remedy}"
+    )
+
+
+def describe(noun: str, index: int, names: Names) -> str:
+    return f"{noun} {index} (counted from 0)" if names is None else f"{noun} {str(names[index])!r}"
+
+
+class ImputedRows(Rows):
+    def __init__(self, rows: Rows, means: np.ndarray) -> None:
+        self.rows, self.means = rows, means
+        self.shape, self.sparse, self.n_stored, self.portable = rows.shape, rows.sparse, rows.n_stored, rows.portable
+        self.dtype, self.location = np.dtype(np.float64), rows.location
+
+    def read(self, start: int, stop: int) -> Block:
+        block = canonical(self.rows.read(start, stop))
+        if not self.sparse:
+            return np.where(np.isfinite(block), block, self.means)
+        block.data = np.where(np.isfinite(block.data), block.data, self.means[block.indices])
+        return block
+
+
+def column_means(rows: Rows, engine: Engine) -> np.ndarray:
+    """Over the finite values. A column that has none gets zero."""
+    most_tasks = max(1, 2**23 // rows.shape[1])  # each returns two numbers for every column
+    sums, n_missing = sum(engine.map(partial(_column_sums, rows), task_spans(rows, most_tasks), "Imputing"))
+    return sums / np.maximum(len(rows) - n_missing, 1)
+
+
+def _column_sums(rows: Rows, span: tuple[int, int]) -> np.ndarray:
+    width = rows.shape[1]
+    totals = np.zeros((2, width))
+    for block in blocks_of(rows, np.arange(*span)):
+        entries = sp.coo_array(block)
+        finite = np.isfinite(entries.data)
+        totals[0] += np.bincount(entries.col[finite], entries.data[finite], width)
+        totals[1] += np.bincount(entries.col[~finite], minlength=width)
+    return totals

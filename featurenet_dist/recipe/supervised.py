@@ -1,0 +1,7 @@
+"""The default recipe, with labels."""
+
+from featurenet_dist.recipe.auto import AutoRecipe
+
+
+class SupervisedRecipe(AutoRecipe):
+    pass
