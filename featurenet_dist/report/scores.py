@@ -60,7 +60,7 @@ def score_labels(
             f" can be scored, and {unusable}."
         )
     else:
-        from featurenet_dist.supervised import SupervisedFeatureNet
+        from featurenet_dist.estimator import SupervisedFeatureNet
 
         log.info("Refitting the supervised model in each fold")
         model = partial(SupervisedFeatureNet, **settings.algorithm(), n_jobs=settings.n_jobs, memory=settings.memory)

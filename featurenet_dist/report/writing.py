@@ -37,6 +37,7 @@ def write_report(
     supervised: bool = False,
     trials: Any = None,
     title: str | None = None,
+    chosen: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write one HTML file that works offline, and return its main figures. docs/report.md describes the arguments."""
     features, graph = checked_features(features), sp.csr_array(graph)
@@ -70,7 +71,7 @@ def write_report(
         page = render(
             title=title,
             summary=summary,
-            settings=settings.algorithm(),
+            settings=chosen or settings.algorithm(),
             columns=None if X is None else as_rows(X).shape[1],
             supervised=supervised,
             grouped=groups is not None,
