@@ -32,15 +32,13 @@ class Method:
     @property
     def takes_settings(self) -> bool:
         """Whether it is FeatureNet itself, whose parameters are the fields of `Settings`."""
-        return self.home.startswith("featurenet_dist.")
+        return self.home.startswith("featurenet_dist:")
 
 
 METHODS: dict[str, Method] = {
-    "featurenet": Method("FeatureNet", "featurenet_dist.estimator:FeatureNet"),
-    "featurenet-paper": Method("the paper's recipe", "featurenet_dist.estimator:FeatureNet", {"recipe": "paper"}),
-    "featurenet-supervised": Method(
-        "FeatureNet with labels", "featurenet_dist.supervised:SupervisedFeatureNet", uses_labels=True
-    ),
+    "featurenet": Method("FeatureNet", "featurenet_dist:FeatureNet"),
+    "featurenet-paper": Method("the paper's recipe", "featurenet_dist:FeatureNet", {"recipe": "paper"}),
+    "featurenet-supervised": Method("FeatureNet with labels", "featurenet_dist:SupervisedFeatureNet", uses_labels=True),
     "raw": Method("the unreduced data", "sklearn.preprocessing:FunctionTransformer"),
     "pca": Method("principal components", "sklearn.decomposition:PCA"),
     "ppca": Method("probabilistic PCA", ".ppca:ProbabilisticPCA"),

@@ -98,11 +98,17 @@ def test_featurenet_entries_take_the_settings():
     from featurenet_dist import FeatureNet
 
     settings = {"n_components": 8, "k": 4, "n_walks": 3, "walk_length": 20}
-    results = compare(X, y, "featurenet,featurenet-paper,featurenet-supervised", n_folds=3, **settings)
+    results = compare(X, y, "featurenet,featurenet-paper", n_folds=3, **settings)
     for name, recipe in (("featurenet", "auto"), ("featurenet-paper", "paper")):
         features = FeatureNet(recipe=recipe, **settings).fit_transform(X)
         assert results[name]["f1_micro"] == evaluate(features, y, n_folds=3).f1_micro
-    assert results["featurenet-supervised"]["fitted_on"] == "each fold"
+
+
+def test_supervised_featurenet_is_fitted_in_each_fold():
+    name, shuffled = "featurenet-supervised", np.random.default_rng(0).permutation(y)
+    true, chance = (compare(X, labels, name, n_folds=3, n_walks=3)[name] for labels in (y, shuffled))
+    assert true.get("fitted_on") == "each fold", true
+    assert chance["f1_micro"] < 0.2 < 0.9 < true["f1_micro"]
 
 
 def test_the_command_scores_every_default_method(tmp_path, capsys):
