@@ -25,6 +25,7 @@ class ZarrRows(Rows):
     """A missing or damaged chunk of a matrix that we wrote is an error. Others' arrays may omit chunks of zeros."""
 
     portable = True
+    location: str
 
     def __init__(self, location: Location) -> None:
         self._folder = open_folder(location)
