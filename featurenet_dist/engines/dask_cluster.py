@@ -155,7 +155,7 @@ class DaskCluster:
         start = 0
         while start < len(futures):
             stop = start + 1
-            while stop < len(futures) and futures[stop].done():
+            while stop < len(futures) and futures[stop - 1].done() and futures[stop].done():
                 stop += 1
             for packed in self.gather(futures[start:stop]):
                 yield from cloudpickle.loads(packed)
@@ -164,8 +164,11 @@ class DaskCluster:
             start = stop
 
     def gather(self, futures: list[Future], bound_to: str | None = None) -> list[Any]:
+        """The result of one future, or of several that are done."""
         try:
-            return self.wait_for(lambda: self.client.gather(futures), bound_to)
+            if len(futures) == 1:  # a `gather` that is given up while it waits would print a traceback
+                return [self.wait_for(futures[0].result, bound_to)]
+            return self.wait_for(lambda: self.client.gather(futures))
         except KilledWorker as error:
             raise ClusterError(
                 "One task ended several Dask workers in turn, most likely for want of memory. Give the nodes more,"

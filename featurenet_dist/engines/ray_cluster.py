@@ -194,7 +194,7 @@ def _driver_state(stack: ExitStack, token: str | None) -> Iterator[bool]:
         vars(ray_constants).update(constants)
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-        yield AuthenticationTokenLoader.instance().has_token()
+        yield AuthenticationTokenLoader.instance().has_token(ignore_auth_mode=True)
     finally:
         _restore_environment(environment)
         sys.excepthook = hook

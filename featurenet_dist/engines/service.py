@@ -53,7 +53,7 @@ class Service:
                 stdout=subprocess.PIPE,
                 stderr=log_file,
                 env={**os.environ, "PYTHONPATH": search_path, "TMPDIR": str(folder), **environment},
-                start_new_session=True,  # Ctrl-C is for the parent, which then stops the service in order
+                process_group=0,  # Ctrl-C is for the parent, which then stops the service in order
             )
 
     def ready(self) -> dict[str, Any]:

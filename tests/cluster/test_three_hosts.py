@@ -115,13 +115,15 @@ def test_tasks_of_a_node_that_is_cut_off_move_to_the_others(site):
 
 
 def test_training_moves_on_when_its_node_is_cut_off(started_site, job, tmp_path):
-    site, longer = started_site, ["--n-walks", "60"]
+    site, longer = started_site, ["--n-walks", "700"]
     embed = site.laptop.start(*FEATURENET, *job.into(tmp_path), *longer, "--dask", "head")
     wait_for_text(embed, "Training on 10.77.0.2")
+    wait_until(lambda: any("checkpoint" in str(path) for path in (tmp_path / "run.zarr").rglob("*")))
     site.lose("big")
     site.laptop.run(*FEATURENET, *job.words, *longer, "-o", tmp_path / "threads.npy")
     assert embed.wait(180) == 0, embed.output()
     assert "Lost the trainer on 10.77.0.2" in embed.output()
+    assert "Resuming training" in embed.output()
     np.testing.assert_array_equal(np.load(tmp_path / "features.npy"), np.load(tmp_path / "threads.npy"))
 
 

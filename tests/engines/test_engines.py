@@ -12,8 +12,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from scipy.sparse import csr_array
+from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_info
 
+from featurenet_dist import FeatureNet
 from featurenet_dist.engines import local_cluster, open_engine
 from featurenet_dist.engines.keys import dask_security, make_key
 from featurenet_dist.errors import ClusterError, InputError
@@ -123,6 +126,12 @@ class TestCluster:
         assert min(niceness) >= min(19, os.nice(0) + 10)
         [(sharing, _, _)] = set(places)
         assert sharing == "s"
+
+    @pytest.mark.parametrize(("recipe", "matrix"), [("paper", np.asarray), ("auto", csr_array)])
+    def test_features_are_bit_identical_to_those_of_threads(self, cluster, recipe, matrix):
+        X = matrix(load_digits().data[:400])
+        on_threads = FeatureNet(recipe=recipe, engine="threads").fit_transform(X)
+        np.testing.assert_array_equal(FeatureNet(recipe=recipe, engine="cluster").fit_transform(X), on_threads)
 
     def test_a_frozen_actor_is_worked_around(self, cluster):
         frozen = psutil.Process(next(cluster.stream(lambda *_: os.getpid(), {}, [0])))
