@@ -65,8 +65,7 @@ def run(args: argparse.Namespace) -> None:
     if args.cluster:
         from featurenet_dist.evaluation.cluster import cluster_agreement
 
-        known = dataset.labelled()
-        result["cluster"] = cluster_agreement(features[known], dataset.labels[known], args.cluster)
+        result["cluster"] = cluster_agreement(features, dataset.labels, args.cluster)
     print_result(args, result, _text(result))
 
 

@@ -53,14 +53,14 @@ def identify(X: Any, classes: np.ndarray, folds: np.ndarray, space: Space) -> di
     for start, stop in spans(len(rows), max(1, CELLS_PER_BLOCK * len(rows) // max(1, rows.n_stored))):
         block = rows.read(start, stop)
         for array in (block.indptr, block.indices, block.data) if sp.issparse(block) else (block,):
-            data.update(np.ascontiguousarray(array))
+            data.update(array.tobytes())
     return {
         "format": FORMAT,
         "version of featurenet": __version__,
         "data": f"{rows.shape} {rows.dtype} {data.hexdigest()}",
         **space.settings.algorithm(),
         **{name: list(values) for name, values in (space.axes | {"C": space.C}).items()},
-        "labels, groups or folds": hashlib.sha256(np.stack([classes, folds]).astype("<i8")).hexdigest(),
+        "labels, groups or folds": hashlib.sha256(np.stack([classes, folds]).astype("<i8").tobytes()).hexdigest(),
     }
 
 

@@ -1,6 +1,7 @@
 """What a trial computes: one embedding, and its scores at every C."""
 
 import json
+import pickle
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from featurenet_dist.evaluation.score import fold_scores, out_of_fold
 from featurenet_dist.progress import log
 from featurenet_dist.search.nested import blind_scores, make_parts
 from featurenet_dist.search.space import Params, Space, combinations
+from featurenet_dist.settings import format_size
 from featurenet_dist.sweep import Sweep
 
 
@@ -38,11 +40,12 @@ class Outcome:
 class Objective:
     """Holds the correlations, which are computed once here, and is copied to each worker."""
 
-    def __init__(self, X: Any, classes: np.ndarray, folds: np.ndarray, space: Space) -> None:
+    def __init__(self, X: Any, classes: np.ndarray, folds: np.ndarray, space: Space, max_bytes: float) -> None:
         self.classes, self.folds, self.parts, self.C = classes, folds, make_parts(folds), space.C
         shaping = {name: values for name, values in space.axes.items() if name in Sweep.SHAPES_GRAPH}
         self._shaping = tuple(shaping)
-        self._sweeps = {tuple(shape.values()): _widest_sweep(X, space, shape) for shape in combinations(shaping)}
+        shapes = combinations(shaping)
+        self._sweeps = {tuple(s.values()): _widest_sweep(X, space, s, max_bytes / len(shapes)) for s in shapes}
         self._graph_keys: dict[tuple[Any, ...], str] = {}
 
     def key(self, params: Params) -> str:
@@ -72,13 +75,18 @@ class Objective:
         return tuple(params[name] for name in self._shaping)
 
 
-def _widest_sweep(X: Any, space: Space, shape: Params) -> tuple[Sweep, dict[float, str]]:
+def _widest_sweep(X: Any, space: Space, shape: Params, max_bytes: float) -> tuple[Sweep, dict[float, str]]:
     """The sweep down to the lowest τ whose links fit in memory, and why each lower τ does not."""
-    settings, max_k, refusals = space.settings.replace(**shape), max(space.axes["k"]), {}
-    for tau in space.axes["tau"][:-1]:
+    settings, max_k = space.settings.replace(**shape), max(space.axes["k"])
+    refusals: dict[float, str] = {}
+    for tau in space.axes["tau"]:
         try:
-            return Sweep(X, settings, max_k, tau), refusals
+            sweep = Sweep(X, settings, max_k, tau)
+            if (size := len(pickle.dumps(sweep))) <= max_bytes:
+                return sweep, refusals
+            refusals[tau] = f"Each trial would hold {format_size(size)} of links, which do not fit. Raise --memory."
+            del sweep
         except BudgetError as error:
-            log.warning("Leaving out τ = %g, whose graph does not fit in memory.", tau)
             refusals[tau] = str(error)
-    return Sweep(X, settings, max_k, space.axes["tau"][-1]), refusals
+        log.warning("Leaving out τ = %g, whose graph does not fit in memory.", tau)
+    raise BudgetError(refusals[tau])

@@ -10,14 +10,15 @@ from numbers import Real
 
 import numpy as np
 
+from featurenet_dist.recipe import recipe_for
 from featurenet_dist.search.space import Params, Space
 
 Batch = list[Params]
 Strategy = Iterator[list[Batch]]
 
-FIRST_WALKS = 2
+FIRST_WALKS = 1
 #: At each step of early stopping, one graph in this many goes on, to this many times as many walks.
-HALVING = 3
+HALVING = 4
 RANDOM_POINTS = 12
 POINTS_PER_ROUND = 4
 #: Optuna may keep proposing graphs that it has tried. Those cost nothing, but there must be an end.
@@ -30,7 +31,7 @@ def grid(space: Space) -> Strategy:
 
 
 def budgeted(space: Space, n_trials: int, key: Callable[[Params], str], score: Callable[[Params], float]) -> Strategy:
-    """Optuna proposes `n_trials` graphs, each gets a few walks, and successive halving stops the poor ones early.
+    """Optuna proposes `n_trials` graphs, each gets one (p, q), and successive halving stops the poor ones early.
 
     `score` is NaN for an embedding that failed.
     """
@@ -67,7 +68,7 @@ def _proposals(
     merit: Callable[[Params], float],
     graphs: dict[str, Params],
 ) -> Iterator[list[Params]]:
-    """Yield rounds of points from Optuna's TPE, until `graphs` holds `n_trials` different ones."""
+    """Yield rounds of points from Optuna's TPE, until `graphs` holds `n_trials`. The untuned one is first."""
     import optuna
     from optuna.distributions import CategoricalDistribution, IntDistribution
 
@@ -83,10 +84,14 @@ def _proposals(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
+    recipe = recipe_for(space.settings)
+    untuned = space.settings.algorithm() | {"k": recipe.K, "tau": recipe.TAU}
+    study.enqueue_trial({n: values.index(untuned[n]) for n, values in space.point_axes.items() if untuned[n] in values})
 
     proposals_left, size = PROPOSALS_PER_TRIAL * n_trials, RANDOM_POINTS
     while len(graphs) < n_trials and proposals_left:
-        asked, wanted = [], min(len(graphs) + size, n_trials)
+        asked: list[tuple[optuna.Trial, Params]] = []
+        wanted = min(len(graphs) + size, n_trials)
         while len(graphs) < wanted and proposals_left and len(asked) < PROPOSALS_PER_TRIAL * size:
             trial = study.ask(dict(places))
             point = {name: values[trial.params[name]] for name, values in space.point_axes.items()}

@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from featurenet_dist.engines import with_node_addresses
-from featurenet_dist.engines.resources import usable_cores, usable_memory
-from featurenet_dist.errors import BudgetError, InputError
+from featurenet_dist.engines.resources import usable_cores
+from featurenet_dist.errors import InputError
 from featurenet_dist.evaluation.folds import encode, make_folds
 from featurenet_dist.evaluation.score import check_length, encode_cohorts, evaluate_held_out
 from featurenet_dist.progress import log
@@ -19,15 +18,11 @@ from featurenet_dist.search.nested import make_parts
 from featurenet_dist.search.objective import Objective
 from featurenet_dist.search.planner import Planner
 from featurenet_dist.search.results import SearchResult, summarise, write_results
+from featurenet_dist.search.room import Room
 from featurenet_dist.search.space import MAX_GRID_EMBEDDINGS, Space
 from featurenet_dist.search.tensorboard import TENSORBOARD
-from featurenet_dist.settings import Settings, format_size
 
 DEFAULT_TRIALS = 20
-#: This process with Ray's servers, the dashboard's processes, and a worker before it holds any data.
-BASE_BYTES, DASHBOARD_BYTES, WORKER_BYTES = 700 * 10**6, 500 * 10**6, 300 * 10**6
-#: A worker holds the correlations as sent and as arrays, a graph cut from them, and that graph's walk tables.
-COPIES_IN_A_WORKER = 5
 #: A grid is cut into at least this many trials for each worker, so that they all finish together.
 TRIALS_PER_WORKER = 4
 
@@ -72,13 +67,14 @@ def tune(
         _check_cohort(X, labels, *test)
     folds = make_folds(labels, groups, n_folds, space.settings.random_state)
     parts = make_parts(folds)
+    room = Room.of(space.settings, dashboard)
     with open_journal(run, identify(X, classes, folds, space)) as journal:
         if journal.n_resumed:
             log.info("Resuming: %d embeddings are already scored.", journal.n_resumed)
-        objective = Objective(X, classes, folds, space)
+        objective = Objective(X, classes, folds, space, room.largest_objective)
         planner = Planner(space, objective, journal, n_trials)
         if not planner.finished():
-            _run(planner, journal, objective, space, time, dashboard)
+            _run(planner, journal, objective, space, room, time, dashboard)
         result = summarise(planner, space, parts, journal.n_resumed)
         if test is not None:
             result = _with_test(result, X, labels, *test)
@@ -116,14 +112,17 @@ def _check_cohort(X: Any, labels: Any, test_X: Any, test_labels: Any) -> None:
 
 
 def _run(
-    planner: Planner, journal: Journal, objective: Objective, space: Space, time: float | None, dashboard: bool
+    planner: Planner,
+    journal: Journal,
+    objective: Objective,
+    space: Space,
+    room: Room,
+    time: float | None,
+    dashboard: bool,
 ) -> None:
     from featurenet_dist.engines.ray_cluster import ray_session
 
     packed = pickle.dumps(objective)
-    room = (
-        None if with_node_addresses(space.settings).ray else _workers_that_fit(space.settings, len(packed), dashboard)
-    )
     with ray_session(space.settings, dashboard=dashboard) as session:
         from featurenet_dist.search.runner import run_trials
 
@@ -131,21 +130,9 @@ def _run(
             log.info("Ray dashboard: %s/#/actors  %s", session.dashboard_url, session.login_hint)
         log.info("TensorBoard: tensorboard --logdir %s", shlex.quote(str(journal.folder / TENSORBOARD)))
         cpus = max(1, min(session.cpus, space.settings.n_jobs) if space.settings.n_jobs > 0 else session.cpus)
-        workers = min(cpus, room or cpus)
+        workers = room.workers(cpus, len(packed))
         batch_size = math.ceil(space.n_embeddings / (TRIALS_PER_WORKER * workers))
         run_trials(planner, journal, packed, workers, cpus // workers, batch_size, time)
-
-
-def _workers_that_fit(settings: Settings, objective_bytes: int, dashboard: bool) -> int:
-    base = BASE_BYTES + dashboard * DASHBOARD_BYTES + 3 * objective_bytes
-    worker = WORKER_BYTES + COPIES_IN_A_WORKER * objective_bytes
-    memory = settings.memory_bytes or usable_memory()
-    if memory < base + worker:
-        raise BudgetError(
-            f"Ray and one trial need about {format_size(base + worker)}, but the job may use {format_size(memory)}. "
-            f"Raise --memory{', or give --no-dashboard' if dashboard else ''}."
-        )
-    return min(usable_cores(settings.n_jobs), (memory - base) // worker)
 
 
 def _with_test(result: SearchResult, X: Any, labels: Any, test_X: Any, test_labels: Any) -> SearchResult:
@@ -153,7 +140,7 @@ def _with_test(result: SearchResult, X: Any, labels: Any, test_X: Any, test_labe
 
     settings = result.best_settings.replace(engine="threads", dask=None, ray=None)
     fitted = pipeline.fit(X, settings)
-    placed = fitted.model.transform(test_X, usable_cores(settings.n_jobs)).features
+    placed = fitted.transform(test_X, usable_cores(settings.n_jobs)).features
     score = evaluate_held_out(fitted.features, labels, placed, test_labels, C=result.best_params["C"])
     return replace(
         result,

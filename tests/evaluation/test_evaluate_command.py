@@ -36,13 +36,13 @@ def test_a_file_is_scored_as_it_is_unless_asked_to_embed(run):
 
 
 def test_a_run_and_its_export_score_alike(run):
-    run("embed digits.csv --labels digit --run run.zarr -o features.npz")
+    run("embed digits.csv --labels digit --run run.zarr -o features.parquet")
     result = run("evaluate run.zarr --cluster dbscan")
-    assert result["f1_micro"] == run("evaluate features.npz")["f1_micro"] > 0.85
+    assert result["f1_micro"] == run("evaluate features.parquet")["f1_micro"] > 0.85
     assert result["cluster"]["ari"] > 0.2
 
 
-@pytest.mark.parametrize("output", ["features.csv", "features.npz", "features.parquet"])
+@pytest.mark.parametrize("output", ["features.csv", "features.zarr", "features.parquet"])
 def test_supervised_features_of_shuffled_labels_never_score_above_chance(run, output):
     rng = np.random.default_rng(0)
     np.savez("noise.npz", X=rng.normal(size=(120, 300)), y=rng.permutation(np.arange(120) % 2))

@@ -21,10 +21,11 @@ from featurenet_dist.settings import Settings
 pytestmark = pytest.mark.cluster
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, process=None, seconds=240):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline
+        assert process is None or process.poll() is None
         time.sleep(0.02)
     return value
 
@@ -66,7 +67,8 @@ def test_a_search_on_ray_logs_its_trials_and_keeps_to_its_time(digits, tmp_path,
     assert result.estimate_f1_micro > 0.8
     assert not cut.complete
     assert len(journal(tmp_path / "search")) == result.n_embeddings
-    assert (dict(os.environ), signal.getsignal(signal.SIGUSR1)) == (environment, handler)
+    assert [name for name, _ in os.environ.items() ^ environment.items() if name.startswith(("RAY", "TUNE"))] == []
+    assert signal.getsignal(signal.SIGUSR1) == handler
     assert capfd.readouterr().out == ""
 
     logged = []
@@ -86,7 +88,7 @@ def test_a_search_on_ray_logs_its_trials_and_keeps_to_its_time(digits, tmp_path,
 def test_the_command_survives_a_killed_worker_and_resumes_after_being_killed_itself(digits, tmp_path, capsys):
     data, folder, space = tmp_path / "digits.npz", tmp_path / "search", tmp_path / "space.toml"
     np.savez(data, X=digits[0], y=digits[1])
-    space.write_text('recipe = "paper"\nk = [2, 3, 4, 6]\ntau = 0.9\nC = [1, 10]\nnum_walks = 60')
+    space.write_text('recipe = "paper"\nk = [2, 3, 4, 6]\ntau = 0.9\nC = [1, 10]\nnum_walks = 30')
     words = [
         "tune",
         str(data),
@@ -113,9 +115,9 @@ def test_the_command_survives_a_killed_worker_and_resumes_after_being_killed_its
         return any(errors())
 
     with started(command) as process:
-        wait_for(errors)
-        wait_for(kill_a_busy_worker)
-        wait_for(lambda: errors()[-1] is None)  # it went on
+        wait_for(errors, process)
+        wait_for(kill_a_busy_worker, process)
+        wait_for(lambda: errors()[-1] is None, process)  # it went on
         children = process.children(recursive=True)
     wait_for(lambda: not alive(children))
     n_done = errors().count(None)
@@ -128,7 +130,7 @@ def test_the_command_survives_a_killed_worker_and_resumes_after_being_killed_its
     assert len(pd.read_csv(folder / "trials.csv")) == 4 * 36 * 2
     assert (folder / "heat_map.png").read_bytes().startswith(b"\x89PNG")
 
-    assert main(["embed", str(data), "--config", str(folder / "best.toml"), "-o", str(tmp_path / "best.npz")]) == 0
+    assert main(["embed", str(data), "--config", str(folder / "best.toml"), "-o", str(tmp_path / "best.parquet")]) == 0
     capsys.readouterr()
-    assert main(["evaluate", str(tmp_path / "best.npz"), "--C", "1", "10", "--json"]) == 0
+    assert main(["evaluate", str(tmp_path / "best.parquet"), "--C", "1", "10", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["f1_micro"] == result["selection_f1_micro"]

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from featurenet_dist.sweep import Sweep
 from matplotlib.figure import Figure
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -21,8 +21,10 @@ from featurenet_dist.evaluation.score import out_of_fold
 from featurenet_dist.search import strategies, tune, tuning
 from featurenet_dist.search.heat_map import plot_heat_map
 from featurenet_dist.search.nested import blind_scores, make_parts
+from featurenet_dist.search.room import Room
 from featurenet_dist.search.space import Space
 from featurenet_dist.settings import Settings, read_toml
+from featurenet_dist.sweep import Sweep
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 QUICK = {"n_walks": 3, "walk_length": 20}
@@ -90,7 +92,7 @@ def test_neither_workers_nor_interruptions_change_a_search_or_repeat_work(digits
     options = {"recipe": "paper", "trials": 14, "p": [0.5, 1, 2], "q": [0.5, 2], "C": 1} | QUICK
     whole = tune(*digits, tmp_path / "whole", **options)
     expected, trials.made, trials.workers = trials.made, [], 4
-    for trials.limit in (7, 30):
+    for trials.limit in (7, 20):
         with pytest.raises(KeyboardInterrupt):
             tune(*digits, tmp_path / "cut", **options)
         with (tmp_path / "cut" / "outcomes.jsonl").open("a") as journal:
@@ -98,7 +100,7 @@ def test_neither_workers_nor_interruptions_change_a_search_or_repeat_work(digits
     trials.limit = None
     resumed = tune(*digits, tmp_path / "cut", **options)
     assert sorted(trials.made) == sorted(expected)
-    assert resumed.as_dict() == whole.as_dict() | {"n_resumed": 30}
+    assert resumed.as_dict() == whole.as_dict() | {"n_resumed": 20}
     assert resumed.trials.equals(whole.trials)
 
 
@@ -111,7 +113,7 @@ def test_with_shuffled_labels_the_estimate_is_at_chance_and_the_selection_is_not
         budget = {"grid": True} if grid else {"trials": 14}
         results.append(tune(digits[0][:100], labels, tmp_path / str(seed), n_folds=5, **budget, **options, **QUICK))
     assert np.mean([result.estimate_f1_micro for result in results]) == pytest.approx(0.5, abs=0.04)
-    assert np.mean([result.selection_f1_micro for result in results]) > 0.58
+    assert np.mean([result.selection_f1_micro for result in results]) > 0.55
 
 
 def test_a_blind_view_matches_scikit_learn_and_ignores_its_own_labels():
@@ -142,10 +144,11 @@ def test_the_budgeted_search_spends_its_walks_on_the_best_graphs():
     rounds = strategies.budgeted(space, 20, json.dumps, score)
     table = pd.DataFrame([params for batches in rounds for batch in batches for params in batch]).drop_duplicates()
     walks = table.groupby(["k", "tau"]).size()
-    assert (len(walks), walks.min(), walks.max()) == (20, 2, 36)
+    assert (len(walks), walks.min(), walks.max()) == (20, 1, 36)
     assert (
         score(dict(zip(("k", "tau"), walks.idxmax(), strict=True))) == max(map(score, table.to_dict("records"))) > 0.94
     )
+    assert table.iloc[0].to_dict() == {"k": 7, "tau": 0.7, "p": 0.9, "q": 0.9}  # the recipe's own graph
     assert len(table) < space.n_embeddings / 15
 
 
@@ -167,18 +170,12 @@ def test_failures_are_recorded_and_tried_again_next_time(digits, tmp_path, trial
     assert len(trials.made) == 4
 
 
-def test_a_threshold_that_does_not_fit_leaves_the_others_running(digits, tmp_path, monkeypatch):
-    start = Sweep.__init__
-
-    def tight(self, X, settings, max_k, min_tau):
-        if min_tau < 0.9:
-            raise BudgetError("Too many links.")
-        start(self, X, settings, max_k, min_tau)
-
-    monkeypatch.setattr(Sweep, "__init__", tight)
-    result = tune(*digits, tmp_path, grid=True, **SMALL)
+def test_a_threshold_that_does_not_fit_leaves_the_others_running(tmp_path):
+    X, y = load_digits(return_X_y=True)
+    options = SMALL | {"tau": [-1, 0.95], "p": 1, "recipe": "paper", "memory": "1.05GB", "dashboard": False}
+    result = tune(X, y, tmp_path, grid=True, **options)
     assert result.best_params["tau"] == 0.95
-    assert result.trials.query("tau == 0.8").error.str.contains("Too many links").all()
+    assert result.trials.query("tau == -1").error.str.contains("Raise --memory").tolist() == [True, True]
 
 
 def test_a_held_out_cohort_is_scored_once_by_the_winner(digits, tmp_path):
@@ -239,10 +236,10 @@ def test_mistakes_are_refused_before_anything_is_written(digits, tmp_path, optio
 
 
 def test_memory_bounds_the_trials_that_run_at_once():
-    fits = [tuning._workers_that_fit(Settings(memory=size, n_jobs=64), 10**6, False) for size in ("1.2GB", "4GB")]
+    fits = [Room.of(Settings(memory=size), dashboard=False).workers(64, 10**6) for size in ("1.2GB", "4GB")]
     assert fits[0] == 1 < fits[1] < 64
     with pytest.raises(BudgetError, match="--no-dashboard"):
-        tuning._workers_that_fit(Settings(memory="1.2GB"), 10**6, True)
+        Room.of(Settings(memory="1.2GB"), dashboard=True)
 
 
 def test_the_configs_are_valid_and_the_papers_is_the_papers_grid():

@@ -1,0 +1,42 @@
+"""How a search keeps within its memory: by the size of its correlations, and by how many trials run at once."""
+
+import math
+from dataclasses import dataclass
+
+from featurenet_dist.engines import with_node_addresses
+from featurenet_dist.engines.resources import usable_memory
+from featurenet_dist.errors import BudgetError
+from featurenet_dist.settings import Settings, format_size
+
+#: This process with Ray's servers, the dashboard's processes, and a worker before it holds any data.
+BASE_BYTES, DASHBOARD_BYTES, WORKER_BYTES = 700 * 10**6, 500 * 10**6, 300 * 10**6
+#: This process holds the correlations as arrays and as bytes, and so does Ray's store. A worker also holds a graph
+#: that is cut from them, and that graph's walk tables.
+COPIES_HERE, COPIES_IN_A_WORKER = 3, 5
+
+
+@dataclass(frozen=True)
+class Room:
+    #: Bytes left for correlations and workers. Another cluster's workers are not ours to count.
+    spare: float
+
+    @classmethod
+    def of(cls, settings: Settings, dashboard: bool) -> "Room":
+        if with_node_addresses(settings).ray:
+            return cls(math.inf)
+        base, memory = BASE_BYTES + dashboard * DASHBOARD_BYTES, settings.memory_bytes or usable_memory()
+        if memory <= base + WORKER_BYTES:
+            raise BudgetError(
+                f"Ray and one trial need over {format_size(base + WORKER_BYTES)}, but the job may use "
+                f"{format_size(memory)}. Raise --memory{', or give --no-dashboard' if dashboard else ''}."
+            )
+        return cls(memory - base)
+
+    @property
+    def largest_objective(self) -> float:
+        """The most that still leaves room for one worker."""
+        return (self.spare - WORKER_BYTES) / (COPIES_HERE + COPIES_IN_A_WORKER)
+
+    def workers(self, cpus: int, objective_bytes: int) -> int:
+        fitting = (self.spare - COPIES_HERE * objective_bytes) / (WORKER_BYTES + COPIES_IN_A_WORKER * objective_bytes)
+        return max(1, int(min(cpus, fitting)))
