@@ -2,10 +2,12 @@
 
 import json
 import sys
+from glob import glob
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 from featurenet_dist.engines.keys import make_key, ray_token
 from tests.cluster.hosts import (
@@ -76,6 +78,15 @@ def test_embed_gives_the_features_of_threads(site, job, tmp_path):
     job.check(tmp_path)
 
 
+def test_the_same_cluster_serves_tune(site, tmp_path):
+    digits = load_digits()
+    np.savez(tmp_path / "digits.npz", X=digits.data[:300], y=digits.target[:300])
+    search = ["tune", tmp_path / "digits.npz", "--run", tmp_path / "search", "--trials", 3, "--folds", 3, "--json"]
+    done = site.hosts["head"].run(*FEATURENET, *search, "--ray", "head")
+    assert json.loads(done.stdout)["estimate_f1_micro"] > 0.8
+    assert "Starting Ray" not in done.stderr
+
+
 def test_secrets_stay_out_of_command_lines_and_logs(site):
     key = site.folder / "cluster.pem"
     commands = [" ".join(process.cmdline()) for host in site.hosts.values() for process in host.processes()]
@@ -118,7 +129,7 @@ def test_training_moves_on_when_its_node_is_cut_off(started_site, job, tmp_path)
     site, longer = started_site, ["--n-walks", "700"]
     embed = site.laptop.start(*FEATURENET, *job.into(tmp_path), *longer, "--dask", "head")
     wait_for_text(embed, "Training on 10.77.0.2")
-    wait_until(lambda: any("checkpoint" in str(path) for path in (tmp_path / "run.zarr").rglob("*")))
+    wait_until(lambda: glob(f"{tmp_path}/run.zarr/**/checkpoint/0.fnpart", recursive=True))
     site.lose("big")
     site.laptop.run(*FEATURENET, *job.words, *longer, "-o", tmp_path / "threads.npy")
     assert embed.wait(180) == 0, embed.output()
