@@ -70,14 +70,20 @@ def full_grid(name, dimensions=16):
     return json.loads((folder / "timed.json").read_text())
 
 
+EMPTY_SEARCH = """
+import tempfile
+from featurenet_dist.engines.ray_cluster import ray_session, Settings
+with ray_session(Settings(), dashboard=True) as session, tempfile.TemporaryDirectory() as folder:
+    from ray import tune
+    tune.run(lambda config: {}, num_samples=session.cpus, storage_path=folder, verbose=0)
+"""
+
+
 def ray_start_seconds():
-    """Starting and stopping Ray as a search does, less the interpreter's own start."""
-    setup = "from featurenet_dist.engines.ray_cluster import ray_session, Settings\n"
-    session = setup + "with ray_session(Settings(), dashboard=True): pass"
-    with_ray, without = (
-        timed(lambda c=c: subprocess.check_call([FEATURENET[0], "-c", c]))[0] for c in (session, setup)
-    )
-    return with_ray - without
+    """Starting and stopping Ray, with one empty Tune trial on each core."""
+    environment = os.environ | {"TUNE_DISABLE_AUTO_INIT": "1", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
+    command = [FEATURENET[0], "-c", EMPTY_SEARCH]
+    return timed(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))[0]
 
 
 @case
@@ -113,6 +119,7 @@ def paper_grid():
 @case
 def default_search():
     grids, searches, start = [full_grid(name) for name in SETS], [], ray_start_seconds()
+    yield Result("Ray's start and stop, with an empty Tune trial on each core", f"{start:.1f} s")
     for name, grid in zip(SETS, grids, strict=True):
         with tempfile.TemporaryDirectory() as folder:
             searches.append(found := search(name, folder, "--recipe", "paper", "--no-groups"))

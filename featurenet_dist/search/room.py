@@ -9,7 +9,7 @@ from featurenet_dist.errors import BudgetError
 from featurenet_dist.settings import Settings, format_size
 
 #: This process with Ray's servers, the dashboard's processes, and a worker before it holds any data.
-BASE_BYTES, DASHBOARD_BYTES, WORKER_BYTES = 700 * 10**6, 500 * 10**6, 300 * 10**6
+BASE_BYTES, DASHBOARD_BYTES, WORKER_BYTES = 550 * 10**6, 400 * 10**6, 250 * 10**6
 #: This process holds the correlations as arrays and as bytes, and so does Ray's store. A worker also holds a graph
 #: that is cut from them, and that graph's walk tables.
 COPIES_HERE, COPIES_IN_A_WORKER = 3, 5

@@ -172,7 +172,7 @@ def test_failures_are_recorded_and_tried_again_next_time(digits, tmp_path, trial
 
 def test_a_threshold_that_does_not_fit_leaves_the_others_running(tmp_path):
     X, y = load_digits(return_X_y=True)
-    options = SMALL | {"tau": [-1, 0.95], "p": 1, "recipe": "paper", "memory": "1.05GB", "dashboard": False}
+    options = SMALL | {"tau": [-1, 0.95], "p": 1, "recipe": "paper", "memory": "850MB", "dashboard": False}
     result = tune(X, y, tmp_path, grid=True, **options)
     assert result.best_params["tau"] == 0.95
     assert result.trials.query("tau == -1").error.str.contains("Raise --memory").tolist() == [True, True]
@@ -236,10 +236,10 @@ def test_mistakes_are_refused_before_anything_is_written(digits, tmp_path, optio
 
 
 def test_memory_bounds_the_trials_that_run_at_once():
-    fits = [Room.of(Settings(memory=size), dashboard=False).workers(64, 10**6) for size in ("1.2GB", "4GB")]
+    fits = [Room.of(Settings(memory=size), dashboard=False).workers(64, 10**6) for size in ("1GB", "4GB")]
     assert fits[0] == 1 < fits[1] < 64
     with pytest.raises(BudgetError, match="--no-dashboard"):
-        Room.of(Settings(memory="1.2GB"), dashboard=True)
+        Room.of(Settings(memory="1GB"), dashboard=True)
 
 
 def test_the_configs_are_valid_and_the_papers_is_the_papers_grid():
