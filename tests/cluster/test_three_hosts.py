@@ -129,7 +129,8 @@ def test_training_moves_on_when_its_node_is_cut_off(started_site, job, tmp_path)
     site, longer = started_site, ["--n-walks", "700"]
     embed = site.laptop.start(*FEATURENET, *job.into(tmp_path), *longer, "--dask", "head")
     wait_for_text(embed, "Training on 10.77.0.2")
-    wait_until(lambda: glob(f"{tmp_path}/run.zarr/**/checkpoint/0.fnpart", recursive=True))
+    checkpoint = f"{tmp_path}/run.zarr/**/checkpoint/0.fnpart"
+    wait_until(lambda: glob(checkpoint, recursive=True))  # noqa: PTH207  (pathlib's fails if a folder vanishes)
     site.lose("big")
     site.laptop.run(*FEATURENET, *job.words, *longer, "-o", tmp_path / "threads.npy")
     assert embed.wait(180) == 0, embed.output()
