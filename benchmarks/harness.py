@@ -20,6 +20,7 @@ SMALL_SUITE = (
     *("mnist1000", "arcene", "musk1", "cnae9", "spambase", "pbmc68k_reduced"),
     *("allaml", "tox_171", "colon", "orl", "warpar10p", "coil20"),
 )
+SCORE_C = (0.1, 1, 10, 100)
 FEATURENET = (sys.executable, "-m", "featurenet_dist")
 
 
@@ -90,3 +91,26 @@ def _held_bytes(process):
     except OSError:
         return 0
     return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(("Pss_Anon:", "Pss_Shmem:")))
+
+
+def peak_memory(what, command, most):
+    """Run a command, and compare its peak with `most` bytes."""
+    seconds, peak = watched(command)
+    return Result(what, f"{peak / 1e6:.0f} MB, in {seconds:.3g} s", f"under {most / 1e6:.0f} MB", peak <= most)
+
+
+def score(features, labels, shuffles=1, seed=0):
+    """F1-micro over 10 folds at the best C of four, averaged over shuffles of the folds."""
+    from featurenet_dist.evaluation import evaluate
+
+    return np.mean([evaluate(features, labels, C=SCORE_C, seed=seed + i).f1_micro for i in range(shuffles)])
+
+
+def split_accuracy(features, labels, is_training):
+    """Of a multinomial logistic regression, on the rows that it was not trained on."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import scale
+
+    features = scale(features.astype(np.float64))
+    model = LogisticRegression(max_iter=300).fit(features[is_training], labels[is_training])
+    return model.score(features[~is_training], labels[~is_training])

@@ -15,7 +15,7 @@ from featurenet_dist.graph.links import list_length
 from featurenet_dist.graph.panels import make_panel
 from featurenet_dist.kernels.simd import padded
 from featurenet_dist.recipe import AutoRecipe, PaperRecipe, recipe_for
-from featurenet_dist.recipe.auto import MAX_LINEAR, MIN_GRAPH_DIMENSIONS, MIN_LINEAR
+from featurenet_dist.recipe.auto import MAX_LINEAR, GRAPH_DIMENSIONS, MIN_LINEAR
 from featurenet_dist.recipe.components import MAX_DENSE_VALUES, MAX_ROWS
 from featurenet_dist.rows import ArrayRows, Rows
 from featurenet_dist.settings import Settings, format_size
@@ -92,7 +92,7 @@ class _Costs:
         self.auto, self.approximate = recipe is AutoRecipe, recipe.is_approximate(settings, n_nodes)
         self.exact = recipe is PaperRecipe and not self.approximate
         self.cores, self.held = usable_cores(settings.n_jobs), _held_bytes(rows)
-        self.dimensions = max(settings.n_components, MIN_GRAPH_DIMENSIONS * self.auto)
+        self.dimensions = max(settings.n_components, GRAPH_DIMENSIONS * self.auto)
         per_row = rows.n_stored / len(rows)
         self.layout = Layout.for_data(n_nodes, rows.shape[1], per_row)
         linear = settings.n_linear or max(MAX_LINEAR if rows.sparse else MIN_LINEAR, settings.n_components * 3 // 2)

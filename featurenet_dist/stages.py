@@ -36,7 +36,10 @@ class Stages:
         self.recipe = kind(s, Stage(run.model, points), Stage(run.work, points))
         self.graph = Stage(run.work, f"graph-{fingerprint(points, s.k, s.tau)}")
         self.walks = self._after(self.graph, "walks", s.p, s.q, s.n_walks, s.walk_length, s.random_state)
-        self.training = self._after(self.walks, "training", self.recipe.dimensions, s.window, s.trainer)
+
+    @property
+    def training(self) -> Stage:
+        return self._after(self.walks, "training", self.recipe.dimensions, self.settings.window, self.settings.trainer)
 
     def link(self, data: Dataset, intake: Intake, source: dict[str, Any] | None) -> None:
         run, recipe = self.run, self.recipe
@@ -87,7 +90,9 @@ class Stages:
         nodes = Nodes(recipe.work.get("nodes")["of_row"])
         with serial_blas():
             if labelled:
-                features, output = recipe.finish_with_labels(vectors, labelled[0].rows, labelled[1], nodes, self.engine)
+                features, output = recipe.finish_with_labels(
+                    vectors, nodes, labelled[0].rows, labelled[1], self.engine.threads
+                )
             else:
                 features, output = recipe.finish(vectors, nodes, self.engine.threads)
         if not np.isfinite(features).all():
@@ -109,10 +114,11 @@ class Stages:
 
     def _build_graph(self, nodes: Nodes) -> None:
         linker = self.recipe.linker(nodes, self.graph, self.engine)
-        indptr, entries, best = Assembler(linker, self.graph, self.recipe.SHARPNESS).assemble(nodes, self.engine)
+        indptr, entries, heaviest = Assembler(linker, self.graph).assemble(nodes, self.engine)
         if not self.run.location:  # a stored run keeps them until the graph is whole, in case it must resume
             self.graph.drop("pairs")
         self.run.write_graph(indptr, entries, self.engine)
+        best = self.recipe.best_matches(nodes, heaviest)
         familiar = float(np.quantile(best, UNFAMILIAR_SHARE, method="lower")) - 1e-5
         self.recipe.facts |= {"n_links": int(indptr[-1]), "familiar": familiar}
         log.info("Linked %d distinct rows: %s stored links.", len(nodes), f"{indptr[-1]:,}")

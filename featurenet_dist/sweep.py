@@ -9,8 +9,9 @@ import scipy.sparse as sp
 
 from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
+from featurenet_dist.graph.blocks import stack
 from featurenet_dist.graph.exact import ExactGraph
-from featurenet_dist.graph.links import Subgraphs, to_weights, whole_graph
+from featurenet_dist.graph.links import Subgraphs
 from featurenet_dist.intake import take_in
 from featurenet_dist.planning import plan
 from featurenet_dist.recipe import Recipe, recipe_for
@@ -39,14 +40,18 @@ class Sweep:
         with serial_blas():
             self._recipe.prepare(intake.rows, intake.nodes, engine)
         linker = self._recipe.linker(self._nodes, Stage(MemoryWorkspace(), "graph"), engine)
-        self._subgraphs = Subgraphs(whole_graph(linker, engine)) if isinstance(linker, ExactGraph) else None
+        self._subgraphs = None
+        if isinstance(linker, ExactGraph):
+            self._subgraphs = Subgraphs(stack(engine.map(linker.correlations, range(len(linker.spans)), "Linking")))
         parts.drop("kept")  # only new rows need them
         self._latest: tuple[tuple[int, float], sp.csr_array, Arrays] | None = None
 
     def graph_key(self, k: int, tau: float) -> str:
         """Equal for equal graphs."""
         graph = self._graph(k, tau)
-        return hashlib.sha256(graph.indptr.astype(np.int64).tobytes() + graph.indices.tobytes()).hexdigest()[:20]
+        return hashlib.sha256(
+            graph.indptr.astype(np.int64).tobytes() + graph.indices.tobytes() + graph.data.tobytes()
+        ).hexdigest()[:20]
 
     def embed(self, k: int, tau: float, threads: int = 1, **changes: Any) -> np.ndarray:
         if self._latest is None or self._latest[0] != (k, tau):
@@ -66,11 +71,6 @@ class Sweep:
 
     def _graph(self, k: int, tau: float) -> sp.csr_array:
         if self._subgraphs:
-            graph = self._subgraphs.correlations(k, tau)
-        else:
-            engine = ThreadEngine(1)
-            linker = self._with(k=k, tau=tau).linker(self._nodes, Stage(MemoryWorkspace(), "graph"), engine)
-            graph = whole_graph(linker, engine)
-        if self._recipe.SHARPNESS is not None:
-            graph.data = to_weights(graph.data, self._recipe.SHARPNESS)
-        return graph
+            return self._subgraphs.links(k, tau)
+        linker = self._with(k=k, tau=tau).linker(self._nodes, Stage(MemoryWorkspace(), "graph"), ThreadEngine(1))
+        return stack(map(linker.links, range(len(linker.spans))))

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.kernels.combine import combine
 from featurenet_dist.progress import log, track
 from featurenet_dist.settings import Settings
@@ -95,11 +96,13 @@ def _train(model: SkipGram, shards: Iterator[np.ndarray], visits: np.ndarray, ch
 
 
 def smoothed(vectors: np.ndarray, graph: sp.csr_array, steps: int, threads: int) -> np.ndarray:
-    """Replace each vector by the weighted mean of itself and its neighbours', `steps` times."""
-    strength = graph.sum(axis=1)[:, None] if steps else None
+    """Average the vectors' directions over the graph, `steps` times, which draws each community together."""
+    if steps == 0:
+        return vectors
+    strength, vectors = graph.sum(axis=1)[:, None], vectors - vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
     for _ in range(steps):
         means = combine(graph, vectors, threads, np.float32)
-        means /= strength
-        # Keeping a share stops a bipartite piece of the graph from swapping sides at each step.
-        vectors = 0.8 * means + 0.2 * vectors
+        # Keeping a share of the old vector stops a bipartite piece of the graph from swapping sides at each step.
+        means += vectors * (strength / 4)
+        vectors = unit_rows(means)
     return vectors

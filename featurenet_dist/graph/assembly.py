@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.graph.census import UNLINKED, Nodes
-from featurenet_dist.graph.links import Linker, to_weights
+from featurenet_dist.graph.links import Linker
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.parallel import frozen, on_threads
 from featurenet_dist.stage import Stage
@@ -37,10 +37,9 @@ class Assembled:
 class Assembler:
     linker: Linker
     work: Stage
-    sharpness: int | None
 
     def assemble(self, nodes: Nodes, engine: Engine) -> tuple[np.ndarray, Assembled, np.ndarray]:
-        """The n × n graph's `indptr` and entries, and each node's highest correlation."""
+        """The n × n graph's `indptr` and entries, and each node's heaviest link."""
         self.work.put("nodes", {"of_row": nodes.of_row})
         pieces = engine.map(self._piece, range(len(self.linker.spans)), "Linking")
         lengths, best = (np.concatenate([piece[name] for piece in pieces]) for name in ("lengths", "best"))
@@ -51,10 +50,8 @@ class Assembler:
         if self.work.has("links", panel):
             piece = self.work.get("links", panel)
         else:
-            links = self.linker.correlations(panel)
+            links = self.linker.links(panel)
             best = np.maximum.reduceat(links.data, links.indptr[:-1])
-            if self.sharpness is not None:
-                links.data = to_weights(links.data, self.sharpness)
             links = _with_copies(links, Nodes(self.work.get("nodes")["of_row"]), *self.linker.spans[panel])
             piece = {"indices": links.indices.astype(np.int32, copy=False), "weights": links.data}
             piece |= {"lengths": np.diff(links.indptr), "best": best}

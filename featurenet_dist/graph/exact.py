@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from featurenet_dist.graph.correlate import tiles_of
 from featurenet_dist.graph.layout import Layout
-from featurenet_dist.graph.links import Links, both_ways, nonzero
+from featurenet_dist.graph.links import Links, both_ways, nonzero, to_weights
 from featurenet_dist.graph.select import select_links
 from featurenet_dist.graph.shortlist import NOBODY, Shortlists, best_keys, decode
 from featurenet_dist.stage import Stage
@@ -62,6 +62,9 @@ class ExactGraph:
         targets, values = decode(best_keys(np.hstack(keys), self.k))
         weak = (targets != NOBODY) & (values < np.float32(self.tau))
         return Links.chosen(self.spans[panel][0], targets, values, weak)._asdict()
+
+    def links(self, panel: int) -> sp.csr_array:
+        return to_weights(self.correlations(panel))
 
     def correlations(self, panel: int) -> sp.csr_array:
         spans = self.spans

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.graph.shortlist import NOBODY
 from featurenet_dist.stage import Stage
-from featurenet_dist.tasks import Engine, spans
+from featurenet_dist.tasks import spans
 
 #: The weight of a link whose correlation is not positive.
 WEIGHT_FLOOR = np.float32(1e-6)
@@ -25,7 +25,7 @@ class Linker(Protocol):
     @property
     def spans(self) -> list[tuple[int, int]]: ...
 
-    def correlations(self, panel: int) -> sp.csr_array: ...
+    def links(self, panel: int) -> sp.csr_array: ...
 
 
 class Links(NamedTuple):
@@ -44,13 +44,17 @@ def nonzero(correlations: np.ndarray) -> np.ndarray:
     return correlations
 
 
-def to_weights(correlations: np.ndarray, sharpness: int) -> np.ndarray:
-    weights = np.clip(correlations, 0, 1)
-    return np.maximum(weights if sharpness == 1 else weights**sharpness, WEIGHT_FLOOR, out=weights)
+def to_weights(links: sp.csr_array) -> sp.csr_array:
+    """In place: correlations as positive weights."""
+    np.clip(links.data, WEIGHT_FLOOR, 1, out=links.data)
+    return links
 
 
-def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int) -> sp.csr_array:
-    """A panel's rows of the graph that has each link of `work/nearest/*` in both directions."""
+def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, halve: bool = False) -> sp.csr_array:
+    """A panel's rows of the graph that has each link of `work/nearest/*` in both directions.
+
+    A link that both ends chose gets the mean of their values. With `halve`, an end that did not choose it counts as zero.
+    """
     start, stop = panels[panel]
     pieces = []
     for other in range(len(panels)):
@@ -61,7 +65,8 @@ def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int) -> sp.csr_
     # Going through CSC sorts each row by counting. The imaginary part counts the ends that chose a link.
     ends, shape = (sources - np.int32(start), targets), (stop - start, panels[-1][1])
     summed = sp.csc_array((values + np.complex64(1j), ends), shape=shape).tocsr()
-    return sp.csr_array((summed.data.real / summed.data.imag, summed.indices, summed.indptr), shape=shape)
+    values = summed.data.real / (np.float32(2) if halve else summed.data.imag)
+    return sp.csr_array((values, summed.indices, summed.indptr), shape=shape)
 
 
 def list_length(k: int, tau: float) -> int:
@@ -75,9 +80,13 @@ class ListedGraph:
 
     work: Stage
     spans: list[tuple[int, int]]
+    #: Weigh a link by the mean of 1 / rank at its two ends, which suits dense and thin regions alike and tames hubs.
+    by_rank: bool
 
     @classmethod
-    def build(cls, work: Stage, lists: Neighbours, rows: np.ndarray, k: int, tau: float) -> "ListedGraph":
+    def build(
+        cls, work: Stage, lists: Neighbours, rows: np.ndarray, k: int, tau: float, by_rank: bool
+    ) -> "ListedGraph":
         """`rows` says which of the `lists` is each node's."""
         panels = spans(len(rows), max(8192, -(-len(rows) // 16)))
         for number, (start, stop) in enumerate(panels):
@@ -85,15 +94,12 @@ class ListedGraph:
             other = (targets != np.arange(start, stop)[:, None]) & (targets != NOBODY)
             rank = np.cumsum(other, axis=1)
             keep = other & ((rank <= k) | (values >= np.float32(tau))) & (rank < list_length(k, tau))
+            values = 1 / np.maximum(rank, 1).astype(np.float32) if by_rank else values
             work.put("nearest", Links.chosen(start, targets, values, keep)._asdict(), number)
-        return cls(work, panels)
+        return cls(work, panels, by_rank)
 
-    def correlations(self, panel: int) -> sp.csr_array:
-        return both_ways(self.work, self.spans, panel)
-
-
-def whole_graph(linker: Linker, engine: Engine) -> sp.csr_array:
-    return sp.vstack(engine.map(linker.correlations, range(len(linker.spans)), "Linking"), format="csr")
+    def links(self, panel: int) -> sp.csr_array:
+        return to_weights(both_ways(self.work, self.spans, panel, halve=self.by_rank))
 
 
 class Subgraphs:
@@ -108,7 +114,9 @@ class Subgraphs:
         mirrored = sp.csr_array((ranks, correlations.indices, correlations.indptr), shape=correlations.shape).tocsc()
         self.best_rank = np.minimum(ranks, mirrored.data)
 
-    def correlations(self, k: int, tau: float) -> sp.csr_array:
+    def links(self, k: int, tau: float) -> sp.csr_array:
         kept = (self.best_rank < k) | (self.graph.data >= np.float32(tau))
         indptr = np.r_[0, np.cumsum(kept)][self.graph.indptr]
-        return sp.csr_array((self.graph.data[kept], self.graph.indices[kept], indptr), shape=self.graph.shape)
+        return to_weights(
+            sp.csr_array((self.graph.data[kept], self.graph.indices[kept], indptr), shape=self.graph.shape)
+        )

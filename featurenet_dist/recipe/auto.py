@@ -8,7 +8,8 @@ import numpy as np
 from featurenet_dist.graph.blocks import sample_of
 from featurenet_dist.graph.census import Nodes
 from featurenet_dist.graph.index import Index
-from featurenet_dist.graph.links import Linker
+from featurenet_dist.graph.links import Linker, ListedGraph
+from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.recipe.base import MAX_EXACT_NODES, Placement, Recipe, query_spans
@@ -19,17 +20,20 @@ from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
 from featurenet_dist.tasks import Arrays, Engine
 
-TUNE = dict(dg=32, r=50, share=0.5, rf=1.0)
-WHITEN = 0.75
+#: With fewer rows than this, the later components are mostly noise, and are raised less.
+ROWS_TO_WHITEN = 200
+#: Between these numbers of rows, the defaults move from the first of each pair to the second.
+CROWDED_ROWS = (5_000, 50_000)
+WHITENINGS, GRAPH_WEIGHTS, CROWDED_SMOOTHING = (0.75, 0.5), (0.7, 2.0), 24
 #: Components kept: enough to hold this share of the variance, within these bounds.
 WANTED_VARIANCE, MIN_LINEAR, MAX_LINEAR = 0.5, 50, 128
-MIN_GRAPH_DIMENSIONS = 32
+GRAPH_DIMENSIONS = 32
 #: A new row this many times further from the centre than any training row is unfamiliar.
 FAR_OUT = 2.0
 
 
 class AutoRecipe(Recipe):
-    K, TAU, SHARPNESS = 15, 1.0, 4
+    K, TAU = 15, 1.0
 
     @classmethod
     def causes(cls, settings: Settings) -> list[Any]:
@@ -56,29 +60,36 @@ class AutoRecipe(Recipe):
         points = self._node_rows(nodes, unit_rows)
         self.facts["index"] = Index.build(self.kept, points, approximate, engine.threads).facts()
         del points
-        self.list_neighbours(partial(_queries, self.work), len(tasks), PLACED_AMONG + 1, engine)
+        self.list_neighbours(partial(_queries, self.work), len(tasks), PLACED_AMONG + 2, engine)
 
     def linker(self, nodes: Nodes, work: Stage, engine: Engine) -> Linker:
-        return self.listed_graph(work, nodes.rows)
+        return ListedGraph.build(work, self.lists(), nodes.rows, *self.k_and_tau, by_rank=True)
+
+    def best_matches(self, nodes: Nodes, heaviest_links: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(self.lists(2).similarities[nodes.rows, 1], nan=1)
 
     @property
     def dimensions(self) -> int:
-        return max(self.settings.n_components, TUNE["dg"])
+        return max(GRAPH_DIMENSIONS, self.settings.n_components - self.facts["n_linear"])
 
     @property
     def smoothing(self) -> int:
         if self.settings.smoothing is not None:
             return self.settings.smoothing
-        return 0
+        return round(CROWDED_SMOOTHING * self._crowding(self.facts["scaling"]))
 
     @property
     def graph_weight(self) -> float:
         if self.settings.graph_weight is not None:
             return self.settings.graph_weight
-        return 0.7
+        return round(float(np.interp(self._crowding(self.facts["scaling"]), [0, 1], GRAPH_WEIGHTS)), 3)
 
     def chosen(self) -> dict[str, Any]:
-        linear = {"scaling": self.facts["scaling"], "n_linear": self.facts["n_linear"], "whiten": self._whiten}
+        linear = {
+            "scaling": self.facts["scaling"],
+            "n_linear": self.facts["n_linear"],
+            "whiten": self._whiten(self.facts["scaling"]),
+        }
         return super().chosen() | linear | {"graph_weight": self.graph_weight, "smoothing": self.smoothing}
 
     def finish(self, vectors: np.ndarray, nodes: Nodes, threads: int) -> tuple[np.ndarray, Arrays]:
@@ -101,14 +112,30 @@ class AutoRecipe(Recipe):
         found = self.index.search({"points": unit_rows(components)}, min(PLACED_AMONG + 1, self.facts["n_nodes"]))
         features = Blend(output["vectors"], output["mixing"], output["mean"]).apply(components, found)
         far_out = np.linalg.norm(components, axis=1) > FAR_OUT * output["radius"]
+        features = self._complete(features, found, rows, span, output)
         return Placement(features, far_out | (found.similarities[:, 0] < self.facts["familiar"]))
+
+    def _complete(
+        self, plain: np.ndarray, found: Neighbours, rows: Rows, span: tuple[int, int], output: Arrays
+    ) -> np.ndarray:
+        """Where a supervised model adds its own features."""
+        return plain
 
     def part_names(self) -> list[str]:
         return [*super().part_names(), self.kept.name("projection")]
 
-    @property
-    def _whiten(self) -> float:
-        return WHITEN if self.settings.whiten is None else self.settings.whiten
+    def _crowding(self, scaling: str) -> float:
+        """From 0 to 1: how densely the rows cover their space, so that the graph knows more than any projection.
+
+        Counts of words or genes vary in too many directions ever to be covered.
+        """
+        return float(np.interp(np.log(self.facts["n_nodes"]), np.log(CROWDED_ROWS), [0, 1])) * (scaling != "counts")
+
+    def _whiten(self, scaling: str) -> float:
+        if self.settings.whiten is not None:
+            return self.settings.whiten
+        full = np.interp(self._crowding(scaling), [0, 1], WHITENINGS)
+        return round(float(full) * min(1, self.facts["n_nodes"] / ROWS_TO_WHITEN), 3)
 
     def _sample(self, rows: Rows, candidates: np.ndarray) -> Sample:
         scaling = "ranks" if self.settings.metric == "spearman" else self.facts.get("scaling", self.settings.scaling)
@@ -117,12 +144,14 @@ class AutoRecipe(Recipe):
     def _fit_projection(self, rows: Rows, nodes: Nodes, threads: int) -> Arrays:
         sample, least = self._sample(rows, nodes.rows), _least_linear(self.settings)
         most = max(least, min(MAX_LINEAR, int(1.5 * np.sqrt(len(nodes)))), self.settings.n_linear or 0)
-        axes = sample.axes(sample.leading_scores(most, threads))
+        axes = sample.axes(sample.leading_scores(most, threads)[0])
         variances = np.einsum("ij,ij->j", axes, axes).astype(np.float64) / len(sample.chosen)
-        enough = 1 + np.searchsorted(np.cumsum(variances), TUNE["share"] * sample.total_variance)
-        count = min(self.settings.n_linear or max(least, enough), len(variances), max(16, int(len(nodes) / TUNE["rf"])))
+        enough = 1 + np.searchsorted(np.cumsum(variances), WANTED_VARIANCE * sample.total_variance)
+        count = min(self.settings.n_linear or max(least, enough), len(variances))
         axes = np.ascontiguousarray(axes[:, :count])
-        axes /= (np.sqrt(len(sample.chosen)) * variances[:count] ** ((1 + self._whiten) / 2)).astype(np.float32)
+        axes /= (np.sqrt(len(sample.chosen)) * variances[:count] ** ((1 + self._whiten(sample.scaling)) / 2)).astype(
+            np.float32
+        )
         return sample.projection(axes)._asdict() | {"scaling": np.array([sample.scaling], object)}
 
     def _node_rows(self, nodes: Nodes, convert: Any) -> np.ndarray:
@@ -138,7 +167,7 @@ class AutoRecipe(Recipe):
 
 
 def _least_linear(settings: Settings) -> int:
-    return max(TUNE["r"], settings.n_components * 3 // 2)
+    return max(MIN_LINEAR, settings.n_components * 3 // 2)
 
 
 def _components(kept: Stage, rows: Rows, span: tuple[int, int]) -> np.ndarray:

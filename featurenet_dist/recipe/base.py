@@ -10,7 +10,7 @@ import numpy as np
 
 from featurenet_dist.graph.census import Nodes, Survey
 from featurenet_dist.graph.index import Index
-from featurenet_dist.graph.links import Linker, ListedGraph, list_length
+from featurenet_dist.graph.links import Linker, list_length
 from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.rows import Rows
 from featurenet_dist.settings import Settings
@@ -40,8 +40,6 @@ class Recipe(ABC):
 
     K: ClassVar[int]
     TAU: ClassVar[float]
-    #: A link's weight is its correlation to this power. None leaves it as it is.
-    SHARPNESS: ClassVar[int | None]
 
     @classmethod
     def with_defaults(cls, settings: Settings) -> Settings:
@@ -67,6 +65,10 @@ class Recipe(ABC):
     @abstractmethod
     def linker(self, nodes: Nodes, work: Stage, engine: Engine) -> Linker:
         """Find the links, keeping them in `work`."""
+
+    def best_matches(self, nodes: Nodes, heaviest_links: np.ndarray) -> np.ndarray:
+        """Each node's highest similarity to another."""
+        return heaviest_links
 
     @property
     def k_and_tau(self) -> tuple[int, float]:
@@ -120,9 +122,6 @@ class Recipe(ABC):
         kind, n_tasks = self.facts["lists"]
         found = [Neighbours(**self.work.get(kind, task)) for task in range(n_tasks)]
         return Neighbours(*(np.concatenate([part[:, :length] for part in parts]) for parts in zip(*found, strict=True)))
-
-    def listed_graph(self, work: Stage, list_of_node: np.ndarray) -> Linker:
-        return ListedGraph.build(work, self.lists(), list_of_node, *self.k_and_tau)
 
 
 def query_spans(n_rows: int, cells: bool) -> list[tuple[int, int]]:

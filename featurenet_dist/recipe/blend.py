@@ -9,9 +9,10 @@ from featurenet_dist.graph.shortlist import NOBODY
 from featurenet_dist.kernels.combine import combine, combine_listed
 from featurenet_dist.recipe.eigen import leading_eigenvectors
 
-TUNE = dict(pk=8, borrowed=0.5, selfeps=0.0, cap=1.0)
 #: A row is placed among this many nodes. The next one marks where the weights reach zero.
-PLACED_AMONG = 15
+PLACED_AMONG = 8
+#: The share of a row's components that is replaced by its neighbours' mean, which averages noise away.
+BORROWED = 0.5
 
 
 class Blend(NamedTuple):
@@ -28,15 +29,10 @@ class Blend(NamedTuple):
 
 def neighbour_means(table: np.ndarray, neighbours: Neighbours) -> np.ndarray:
     """Weights change continuously with the row, so a training row and one just beside it come out alike."""
-    nodes, similarities = neighbours.first(TUNE["pk"] + 1)
+    nodes, similarities = neighbours.first(PLACED_AMONG + 1)
     distances = np.maximum(1 - similarities.astype(np.float64), 0)
     reach = np.fmax.reduce(distances, axis=1, keepdims=True) + 1e-6
-    u = distances / reach
-    weights = np.where(nodes == NOBODY, 0, 1 - u)
-    if TUNE["selfeps"]:
-        weights *= (u + 1e-6) / (u + TUNE["selfeps"])
-    if TUNE["cap"] < 1:
-        weights[:, 0] = weights[:, 1] + TUNE["cap"] * (weights[:, 0] - weights[:, 1])
+    weights = np.where(nodes == NOBODY, 0, reach - distances)
     return combine_listed(weights / weights.sum(axis=1, keepdims=True), np.maximum(nodes, 0), table)
 
 
@@ -47,8 +43,7 @@ def fit_blend(
 
     `vectors` and `components` have a row for each node, and `neighbours` one for each node of the `sample`.
     """
-    borrowed = TUNE["borrowed"]
-    linear = (1 - borrowed) * components[sample] + borrowed * neighbour_means(components, neighbours)
+    linear = (1 - BORROWED) * components[sample] + BORROWED * neighbour_means(components, neighbours)
     graph = neighbour_means(vectors, neighbours)
     linear_scale, graph_scale = 1 / spread(linear), graph_weight / spread(graph)
     joined = np.hstack([linear * linear_scale, graph * graph_scale])
@@ -56,9 +51,9 @@ def fit_blend(
     joined -= mean
     directions, _ = leading_eigenvectors(joined.T @ joined, d)
     from_linear, from_graph = np.split(directions, [components.shape[1]])
-    table = combine(components, borrowed * linear_scale * from_linear, dtype=np.float32)
+    table = combine(components, BORROWED * linear_scale * from_linear, dtype=np.float32)
     table += combine(vectors, graph_scale * from_graph, dtype=np.float32)
-    return Blend(table, ((1 - borrowed) * linear_scale * from_linear).astype(np.float32), mean @ directions)
+    return Blend(table, ((1 - BORROWED) * linear_scale * from_linear).astype(np.float32), mean @ directions)
 
 
 def spread(features: np.ndarray) -> float:

@@ -54,20 +54,21 @@ class Sample:
         self.centre = means * self.scales * centred
         self.total_variance = float(np.sum((deviations * self.scales) ** 2 + (means * self.scales - self.centre) ** 2))
 
-    def leading_scores(self, count: int, threads: int) -> np.ndarray:
-        """The rows' leading principal scores, as unit columns."""
+    def leading_scores(self, count: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' leading principal scores, as unit columns, and their lengths."""
         n, columns = len(self.chosen), np.flatnonzero(self.scales)
-        share = rows_holding(self._rows, self._most_values) / n
+        share = min(1, rows_holding(self._rows, self._most_values) / n)
         if share < 1:
             columns = np.sort(np.random.default_rng(0).permutation(columns)[: int(np.ceil(share * len(columns)))])
         if self._rows.sparse and not self._small:
             matrix = stack(scale_columns(block, self.scales)[:, columns] for block in self._blocks())
-            return leading_scores(matrix, self.centre[columns], count, threads)
-        matrix, done = np.empty((n, len(columns)), np.float64 if self._small else np.float32), 0
-        for block in self._centred_blocks():
-            matrix[done : done + len(block)] = block if len(columns) == block.shape[1] else block.take(columns, axis=1)
-            done += len(block)
-        return leading_scores(matrix, np.zeros(len(columns)), count, threads)
+        else:
+            matrix, done = np.empty((n, len(columns)), np.float64 if self._small else np.float32), 0
+            for block in self._centred_blocks():
+                matrix[done : done + len(block)] = block if len(columns) == block.shape[1] else block.take(columns, 1)
+                done += len(block)
+        scores, lengths = leading_scores(matrix, self.centre[columns], count, threads)
+        return scores, lengths / np.sqrt(share)
 
     def axes(self, coefficients: np.ndarray) -> np.ndarray:
         """Weighted sums of the centred rows, one for each column of `coefficients`, as float32 columns."""

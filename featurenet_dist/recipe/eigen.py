@@ -14,12 +14,11 @@ GRAM_RATIO = 8
 STRIPS, MIN_STRIP_VALUES = 16, 2**18
 
 
-def leading_scores(matrix: Block, centre: np.ndarray, count: int, threads: int) -> np.ndarray:
-    """At most `count` unit columns for `matrix − centre`; fewer if its rank is lower. A dense matrix is overwritten."""
+def leading_scores(matrix: Block, centre: np.ndarray, count: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `count` unit columns for `matrix − centre`, and their singular values. A dense matrix is centred already."""
     if sp.issparse(matrix):
         scores, variances = _iterate(matrix, centre, count, threads)
     else:
-        matrix -= centre.astype(matrix.dtype)
         if min(matrix.shape) > GRAM_RATIO * (count + OVERSAMPLING):
             scores, variances = _iterate(matrix, np.zeros_like(centre, matrix.dtype), count, threads)
         elif matrix.shape[0] <= matrix.shape[1]:
@@ -27,8 +26,9 @@ def leading_scores(matrix: Block, centre: np.ndarray, count: int, threads: int) 
         else:
             axes, variances = leading_eigenvectors(matrix.T @ matrix, count)
             scores = matrix @ axes.astype(matrix.dtype)
-    scores = scores[:, variances > variances[0] * np.finfo(matrix.dtype).eps * 16].astype(np.float64)
-    return scores / np.linalg.norm(scores, axis=0)
+    resolved = variances > variances[0] * np.finfo(matrix.dtype).eps * 256
+    scores = scores[:, resolved].astype(np.float64)
+    return scores / np.linalg.norm(scores, axis=0), np.sqrt(variances[resolved])
 
 
 def leading_eigenvectors(symmetric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

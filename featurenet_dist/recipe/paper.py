@@ -12,7 +12,7 @@ from featurenet_dist.graph.census import UNLINKED, Nodes
 from featurenet_dist.graph.exact import ExactGraph
 from featurenet_dist.graph.index import Index
 from featurenet_dist.graph.layout import Layout
-from featurenet_dist.graph.links import Linker
+from featurenet_dist.graph.links import Linker, ListedGraph
 from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.graph.panels import make_panel
 from featurenet_dist.kernels.combine import combine_listed
@@ -26,7 +26,7 @@ INTERPOLATED = 10
 
 
 class PaperRecipe(Recipe):
-    K, TAU, SHARPNESS = 7, 0.7, 1
+    K, TAU = 7, 0.7
 
     def prepare(self, rows: Rows, nodes: Nodes, engine: Engine) -> None:
         approximate = self.is_approximate(self.settings, len(nodes))
@@ -49,7 +49,7 @@ class PaperRecipe(Recipe):
 
     def linker(self, nodes: Nodes, work: Stage, engine: Engine) -> Linker:
         if self.searches_cells:
-            return self.listed_graph(work, np.arange(len(nodes)))
+            return ListedGraph.build(work, self.lists(), np.arange(len(nodes)), *self.k_and_tau, by_rank=False)
         graph = ExactGraph(self._layout(), self.kept, work, *self.k_and_tau)
         graph.prepare(engine)
         return graph

@@ -23,7 +23,7 @@ class _GivenGraph:
     work: Stage
     spans: list[tuple[int, int]]
 
-    def correlations(self, panel: int) -> sp.csr_array:
+    def links(self, panel: int) -> sp.csr_array:
         graph = self.work.get("graph")
         return sp.csr_array((graph["data"], graph["indices"], graph["indptr"]), shape=(self.spans[0][1],) * 2)
 
@@ -31,7 +31,7 @@ class _GivenGraph:
 class PrecomputedRecipe(Recipe):
     """Every link is used, so K and τ play no part. A row's features are the mean of its neighbours' vectors."""
 
-    K, TAU, SHARPNESS = PaperRecipe.K, PaperRecipe.TAU, None
+    K, TAU = PaperRecipe.K, PaperRecipe.TAU
 
     @classmethod
     def find_nodes(cls, settings: Settings, rows: Rows, found: Survey) -> Nodes:

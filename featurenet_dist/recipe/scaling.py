@@ -55,15 +55,12 @@ def scale_columns(block: Block, scales: np.ndarray) -> Block:
     return block
 
 
-TUNE = dict(col="wm", soft=1.0)
-
-
 def column_scales(deviations: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Part of the way to standardising: loud columns stop ruling, and nearly constant ones are not blown up."""
     varying = deviations > 0
     if not varying.any():
         raise InputError("The rows do not differ once they are scaled. Choose another scaling, such as 'linear'.")
     usable = varying & wanted if (varying & wanted).any() else varying
-    s = deviations[usable]
-    typical = {"wm": np.sum(s**2) / np.sum(s), "median": np.median(s), "mean": s.mean()}[TUNE["col"]] * TUNE["soft"]
+    # Weighting each deviation by itself keeps a mass of rare words or silent genes from setting the standard.
+    typical = np.average(deviations[usable], weights=deviations[usable])
     return usable / (deviations + typical)

@@ -13,7 +13,13 @@ from featurenet_dist.skipgram.rounds import N_COUNTERS, Job, Scratch, work
 from featurenet_dist.skipgram.tiles import NOISE_TILES, scratch_shape
 
 NOISE_POWER = 0.75
-TUNE = dict(visits=8, copies=2.0, saturation=8.0, lane_nodes=16, init=1.0, boost=1)
+#: A round visits each node about this often, and a shard holds at most this many tokens of it. A large graph gets
+#: smaller shards, since its rows are seldom reused and a shard's private copies should fit in the cache.
+VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_000, 10_000, 32_768
+#: Nodes for each shard, and for each lane. A small graph has too few to keep many walks apart.
+NODES_PER_SHARD, MAX_SHARDS, NODES_FOR_TWO_SHARDS, NODES_PER_LANE = 4096, 32, 256, 8
+#: The copies of a row in tiles that may each take a full step, and the visits after which a shard has settled a row.
+UNDAMPED_COPIES, VISITS_TO_SETTLE = 2.0, 8.0
 
 
 @dataclass(frozen=True)
@@ -26,10 +32,11 @@ class Schedule:
 
     @classmethod
     def for_graph(cls, n_nodes: int, walk_length: int) -> "Schedule":
-        shards = 1 if n_nodes < 512 else int(np.clip(2 ** int(np.log2(n_nodes / 4096)), 2, 32))
-        # A small graph has too few nodes to keep sixteen walks apart.
-        lanes = int(np.clip(n_nodes // TUNE["lane_nodes"], 1, LANES))
-        tokens = min(TUNE["visits"] * n_nodes // shards, 40_000 if n_nodes < 32_768 else 10_000)
+        shards = int(np.clip(2 ** int(np.log2(n_nodes / NODES_PER_SHARD)), 2, MAX_SHARDS))
+        shards = shards if n_nodes >= NODES_FOR_TWO_SHARDS else 1
+        lanes = int(np.clip(n_nodes // NODES_PER_LANE, 1, LANES))
+        most = SHARD_TOKENS if n_nodes < LARGE_GRAPH else LARGE_GRAPH_SHARD_TOKENS
+        tokens = min(VISITS_PER_ROUND * n_nodes // shards, most)
         return cls(shards, lanes * max(1, tokens // (walk_length * lanes)), lanes)
 
     @property
@@ -52,7 +59,7 @@ class SkipGram:
 
         self.walks_done = 0
         self.weights = aligned_zeros(2, n, width)
-        self.weights[0, :, :d] = np.random.default_rng(seed).uniform(-1 / d, 1 / d, (n, d)) * TUNE["init"]
+        self.weights[0, :, :d] = np.random.default_rng(seed).uniform(-1 / d, 1 / d, (n, d))
         self._job = Job(
             self.weights,
             _noise_table(visits),
@@ -60,7 +67,7 @@ class SkipGram:
             np.zeros((schedule.shards, capacity), np.int32),
             np.zeros((schedule.shards, 2), np.int64),
             aligned_zeros(schedule.shards, 2, capacity, width),
-            *(d, window, schedule.lanes, schedule.walks_per_shard, total_walks, seed, float(TUNE["boost"])),
+            *(d, window, schedule.lanes, schedule.walks_per_shard, total_walks, seed),
         )
         self._scratches = [
             Scratch(
@@ -104,8 +111,8 @@ def _noise_table(visits: np.ndarray) -> np.ndarray:
 def _damping(frequency: np.ndarray, schedule: Schedule, window: int, walk_length: int) -> np.ndarray:
     """Smaller steps for busy nodes, whose many stale copies would all correct the same error and overshoot."""
     copies_in_tiles = frequency * schedule.lanes * (2 * window + 1)
-    pace = 1 / np.maximum(1, copies_in_tiles / TUNE["copies"])
+    pace = 1 / np.maximum(1, copies_in_tiles / UNDAMPED_COPIES)
     # A rarely visited row needs the sum of the shards' changes. One that each shard settles alone needs their mean.
-    settled = frequency * pace * schedule.walks_per_shard * walk_length / TUNE["saturation"]
+    settled = frequency * pace * schedule.walks_per_shard * walk_length / VISITS_TO_SETTLE
     kept = (1 + settled) / (1 + schedule.shards * settled)
     return np.column_stack([pace, kept]).astype(np.float32)

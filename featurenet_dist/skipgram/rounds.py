@@ -40,7 +40,6 @@ class Job(NamedTuple):
     walks_per_shard: int
     total_walks: int
     seed: int
-    boost: float
 
 
 class Scratch(NamedTuple):
@@ -112,7 +111,7 @@ def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int,
         scratch.pace,
         job.d,
         job.window,
-        rate * job.boost,
+        rate,
         state,
         scratch.tiles,
     )

@@ -2,8 +2,8 @@
 
 Each lane of a vector belongs to one walk. A tile holds one row of weights for each lane, transposed, so that sixteen dot
 products take d multiply-adds and no horizontal sum. A context tile stays in the cache while the window passes over it.
-A tile of negatives stays for sixteen steps and turns by one lane at each, so every negative meets every walk once: each
-position sees sixteen negatives, weighted to the five for each context that word2vec would draw.
+A tile of negatives stays for 32 steps and turns by one lane at each, so that it is spread over all the walks: each
+position sees 32 negatives, weighted to the five for each context that word2vec would draw.
 
 Beside each tile lies a copy of how it arrived. Only the change is added back, so a row may be in many tiles at once.
 """
@@ -27,7 +27,8 @@ from featurenet_dist.kernels.simd import (
 )
 
 NEGATIVES = 5
-#: Tiles of negatives in play, which is also the number of steps that each stays.
+#: Tiles of negatives in play, which is also the number of steps that each stays. With 16, graphs with hubs scored
+#: 0.007 below gensim.
 NOISE_TILES = 32
 #: Tiles handled together, which hides the latency of a multiply-add.
 GROUP = 4
@@ -36,8 +37,8 @@ CENTRE, BLANK, FIRST_NEGATIVE, FIRST_CONTEXT = 0, 1, 2, 2 + NOISE_TILES
 
 
 def scratch_shape(width: int, window: int) -> tuple[int, int, int]:
-    """(live and as they arrived, tiles, floats), with a spare tile's worth to spread the copies over cache sets."""
-    return 2, FIRST_CONTEXT + 2 * window + 2, width * LANES
+    """(live and as they arrived, tiles, floats)."""
+    return 2, FIRST_CONTEXT + 2 * window + 1, width * LANES
 
 
 @kernel
@@ -55,7 +56,7 @@ def train_tiles(
 ) -> None:
     """Update `inputs` and `outputs`, whose rows are padded to whole vectors.
 
-    `tokens` has shape (batches, walk length, 16) and `negatives` (batches × walk length + 16, 16). `pace` scales each
+    `tokens` has shape (batches, walk length, 16) and `negatives` (batches × walk length + 32, 16). `pace` scales each
     row's changes.
     """
     n_batches, length, _ = tokens.shape
@@ -140,7 +141,7 @@ def _give_back(
 def _train_position(
     tiles: np.ndarray, partners: np.ndarray, count: int, gradients: np.ndarray, d: int, rate: float
 ) -> None:
-    """One step for the centre tile and its partners: sixteen tiles of negatives, then the contexts."""
+    """One step for the centre tile and its partners: the tiles of negatives, then the contexts."""
     repulsion = -rate * NEGATIVES * (count - NOISE_TILES) / NOISE_TILES
     for i in range(0, count, GROUP):
         a, b, c, e = element(partners, i), element(partners, i + 1), element(partners, i + 2), element(partners, i + 3)

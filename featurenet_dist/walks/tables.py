@@ -1,6 +1,7 @@
 """The read-only arrays that every walker shares, and the task that turns them into a shard of walks."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,7 +32,7 @@ def walk_tables(graph: sp.csr_array, threads: int = 1) -> Arrays:
         _fill_summaries(indptr[start : stop + 1], indices, weights, strength[start:stop], bitset[start:stop])
 
     cuts = np.unique([*np.searchsorted(indptr, np.arange(0, graph.nnz, LINKS_PER_TASK)), n]).tolist()
-    on_threads(fill, list(zip(cuts, cuts[1:], strict=False)), threads)
+    on_threads(fill, list(pairwise(cuts)), threads)
     tables = {"indptr": indptr, "indices": indices, "weights": weights}
     return tables | {"alias": alias, "strength": strength, "bitset": bitset}
 

@@ -1,0 +1,166 @@
+"""The default recipe and the supervised model, beside PCA, UMAP and PLS-DA."""
+
+import warnings
+from functools import cache, partial
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.harness import SCORE_C, SMALL_SUITE, Result, case, load, score, speedup, split_accuracy, timed
+from benchmarks.peers import umap_model
+from featurenet_dist import FeatureNet, SupervisedFeatureNet
+from featurenet_dist.evaluation import evaluate_refitting
+from featurenet_dist.methods import make_method
+
+#: The recipe was developed on the other sets. These only confirm it.
+CONFIRMING = ("spambase", "pbmc68k_reduced", "allaml", "warpar10p", "coil20")
+PARTS = {
+    "developed on": [name for name in SMALL_SUITE if name not in CONFIRMING],
+    "confirming": CONFIRMING,
+    "all twelve": SMALL_SUITE,
+}
+SHUFFLES = 5
+warnings.filterwarnings("ignore", message=".*(unlike any|constant or empty|n_jobs|Graph is not fully connected)")
+
+
+@cache
+def dense(name):
+    X, y = load(name)
+    return (X if isinstance(X, np.ndarray) else X.toarray()).astype(np.float32), y
+
+
+def pca():
+    from sklearn.decomposition import PCA
+
+    return PCA(16, random_state=0)
+
+
+def trails(name, ours, theirs):
+    return theirs - ours > max(0.03, 3 / len(dense(name)[1]))
+
+
+def means(scores, target_of_all):
+    """Rows for each part of the suite. `target_of_all` judges the twelve-set means."""
+    for part, names in PARTS.items():
+        mean = {method: np.mean([by_set[name] for name in names]) for method, by_set in scores.items()}
+        text = ", ".join(f"{method} {value:.3f}" for method, value in mean.items())
+        yield Result(f"Mean, {part}", text, *(target_of_all(mean) if names is SMALL_SUITE else ()))
+
+
+@cache
+def transductive(name):
+    X, y = dense(name)
+    return score(FeatureNet().fit_transform(X), y, SHUFFLES)
+
+
+def refitted(make, name, shuffles):
+    X, y = dense(name)
+    return np.mean([evaluate_refitting(make, X, y, C=SCORE_C, seed=seed).f1_micro for seed in range(shuffles)])
+
+
+@case
+def small_suite():
+    for name in ("mnist1000", "spambase"):  # UMAP compiles one path below 4096 rows, and another above
+        umap_model().fit(dense(name)[0])
+    scores = {"FeatureNet": {}, "PCA": {}, "UMAP": {}}
+    for name in SMALL_SUITE:
+        X, y = dense(name)
+        ours, _ = timed(partial(FeatureNet().fit_transform, X), repeats=3)
+        peer, layout = timed(partial(umap_model().fit_transform, X), repeats=3 if len(X) < 500 else 1)
+        found = transductive(name), score(pca().fit_transform(X), y, SHUFFLES), score(layout, y, SHUFFLES)
+        for method, value in zip(scores, found, strict=True):
+            scores[method][name] = value
+        text = "{:.3f}; PCA {:.3f}, UMAP {:.3f}; ".format(*found) + speedup("", ours, "UMAP", peer).measured
+        yield Result(name, text, "not trailing; 2x", not trails(name, found[0], max(found[1:])) and peer >= 2 * ours)
+    yield from means(scores, lambda mean: ("PCA + 0.015", mean["FeatureNet"] >= mean["PCA"] + 0.015))
+
+
+@case
+def new_rows():
+    scores = {
+        "FeatureNet": {name: refitted(FeatureNet, name, SHUFFLES) for name in SMALL_SUITE},
+        "with all rows in the graph": {name: transductive(name) for name in SMALL_SUITE},
+        "PCA": {name: refitted(pca, name, SHUFFLES) for name in SMALL_SUITE},
+        "UMAP (one shuffle)": {name: refitted(umap_model, name, 1) for name in SMALL_SUITE},
+    }
+
+    def target(mean):
+        ours, in_graph, *peers = mean.values()
+        return "within 0.01, and above both", ours >= in_graph - 0.01 and ours > max(peers)
+
+    yield from means(scores, target)
+
+
+@case
+def supervised():
+    scores = {"SupervisedFeatureNet": {}, "PLS-DA": {}}
+    for name in SMALL_SUITE:
+        ours, peer = (
+            refitted(make, name, SHUFFLES) for make in (SupervisedFeatureNet, partial(make_method, "pls", 16))
+        )
+        scores["SupervisedFeatureNet"][name], scores["PLS-DA"][name] = ours, peer
+        yield Result(name, f"{ours:.3f}; PLS-DA {peer:.3f}", "not trailing", not trails(name, ours, peer))
+    yield from means(scores, lambda mean: ("PLS-DA's", mean["SupervisedFeatureNet"] >= mean["PLS-DA"]))
+
+
+@case
+def ablation():
+    def constant(name, value):
+        return patch(f"featurenet_dist.recipe.{name}", value)
+
+    alone = constant("blend.BORROWED", 0)
+    variants = {
+        "The default recipe": ({}, None),
+        "The linear part alone, with no graph": ({"graph_weight": 0}, alone),
+        "Components averaged over neighbours, but no skip-gram": ({"graph_weight": 0}, None),
+        "Skip-gram alone": ({"graph_weight": 1000}, None),
+        "No averaging of components over neighbours": ({}, alone),
+        "No whitening": ({"whiten": 0}, None),
+        "Full whitening": ({"whiten": 1}, None),
+        "No scaling of values": ({"scaling": "linear"}, None),
+        "No scaling of columns": ({}, constant("components.column_scales", lambda spread, _: 1.0 * (spread > 0))),
+        "τ = 0.5 links added": ({"tau": 0.5}, None),
+    }
+    for what, (settings, change) in variants.items():
+        with change or warnings.catch_warnings():
+            found = {
+                n: score(FeatureNet(**settings).fit_transform(dense(n)[0]), dense(n)[1], SHUFFLES) for n in SMALL_SUITE
+            }
+        yield Result(
+            what, "; ".join(f"{part} {np.mean([found[n] for n in names]):.3f}" for part, names in PARTS.items())
+        )
+
+
+@case
+def text():
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    X, y = load("reuters_train")
+    found = np.mean([score(FeatureNet(random_state=seed).fit_transform(X), y, SHUFFLES) for seed in range(3)])
+    yield Result("Reuters, mean of 3 seeds", f"{found:.3f}", "0.89", found >= 0.89)
+    X, y = load("20newsgroups")
+    weighted = TfidfTransformer().fit_transform(X).astype(np.float32)
+    ours, features = timed(partial(FeatureNet().fit_transform, X))
+    umap_model(metric="cosine").fit(weighted[:4200])
+    peer, layout = timed(partial(umap_model(metric="cosine").fit_transform, weighted))
+    found = [score(each, y, SHUFFLES) for each in (features, TruncatedSVD(16).fit_transform(weighted), layout)]
+    measured = "{:.3f}; TF-IDF + SVD {:.3f}, TF-IDF + UMAP {:.3f}".format(*found)
+    yield Result("20 Newsgroups", measured, "0.02 above both", found[0] >= max(found[1:]) + 0.02)
+    yield speedup("20 Newsgroups", ours, "a warm UMAP", peer, 2)
+
+
+@case
+def mnist():
+    X, y = dense("mnist")
+    models = FeatureNet(), umap_model()
+    for model in models:
+        model.fit(X[:5000]).transform(X[-100:])
+    (ours, features), (peer, layout) = (timed(partial(model.fit_transform, X)) for model in models)
+    found = [split_accuracy(each, y, np.arange(len(y)) < 60_000) for each in (features, layout)]
+    yield Result("MNIST 70000, accuracy", "{:.4f}; UMAP {:.4f}".format(*found), "UMAP's", found[0] >= found[1])
+    yield speedup("MNIST 70000", ours, "a warm UMAP", peer, 2)
+    new = np.roll(X[:10_000], 1, axis=1)
+    for count, repeats in ((1, 30), (10_000, 1)):
+        ours, peer = (timed(partial(model.transform, new[:count]), repeats)[0] for model in models)
+        yield speedup(f"`transform` of {count} shifted rows by those models", ours, "a warm UMAP", peer, 5)
