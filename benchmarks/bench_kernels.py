@@ -11,8 +11,8 @@ from benchmarks.peers import node2vec_seconds, umap_model
 from featurenet_dist import FeatureNet, Settings, pipeline
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.io import Dataset
+from featurenet_dist.pipeline.training import Training
 from featurenet_dist.skipgram.native import SkipGram
-from featurenet_dist.training import Training
 from featurenet_dist.walks import walk_tables
 
 REUTERS = {"recipe": "paper", "tau": 0.5, "k": 50, "p": 0.75, "q": 1.5}

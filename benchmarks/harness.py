@@ -71,10 +71,10 @@ def timed(function, repeats=1):
     return best, result
 
 
-def watched(command, **options):
+def watched(command, stdout=subprocess.DEVNULL, **options):
     """Run a command. Return its seconds and the peak summed PSS of its processes, without clean file pages."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, **options)
+    process = psutil.Popen([str(word) for word in command], stdout=stdout, **options)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, sum(map(_held_bytes, [process, *process.children(recursive=True)])))

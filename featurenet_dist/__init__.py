@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from featurenet_dist.anndata_call import embed_anndata as embed_anndata
+    from featurenet_dist.engines import local_cluster as local_cluster
     from featurenet_dist.estimator import FeatureNet as FeatureNet
     from featurenet_dist.estimator import SupervisedFeatureNet as SupervisedFeatureNet
     from featurenet_dist.estimator import load as load
-    from featurenet_dist.anndata_call import embed_anndata as embed_anndata
-    from featurenet_dist.engines import local_cluster as local_cluster
     from featurenet_dist.settings import Settings as Settings
 
 __version__ = "0.1.0"

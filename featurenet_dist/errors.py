@@ -30,6 +30,10 @@ class MissingExtraError(FeatureNetError, ImportError):
     """An optional library is not installed."""
 
 
+class DataWarning(UserWarning):
+    """Some rows are constant, or unlike any training row."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional library, or say which extra brings it."""
     try:

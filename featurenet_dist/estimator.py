@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurenet_dist import pipeline
 from featurenet_dist.engines.resources import usable_cores
-from featurenet_dist.intake import describe_unfamiliar
+from featurenet_dist.errors import DataWarning
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.model import Model
+from featurenet_dist.pipeline.intake import describe_unfamiliar
+from featurenet_dist.pipeline.model import Model
 from featurenet_dist.recipe.base import Placement
 from featurenet_dist.rows import Rows
 from featurenet_dist.settings import Settings
@@ -108,7 +109,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         data.labels = self._labels(data.X, y)
         self._adopt(pipeline.fit(data, settings, run, self._supervised))
         for note in self._model.record["notes"]:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, DataWarning, stacklevel=2)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, run: Any = None) -> np.ndarray:
@@ -119,7 +120,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Place rows without refitting. A warning reports those that are unlike any training row."""
         features, unfamiliar = self._place(X)
         if unfamiliar.any():
-            warnings.warn(describe_unfamiliar(unfamiliar, _row_names(X)), stacklevel=3)
+            warnings.warn(describe_unfamiliar(unfamiliar, _row_names(X)), DataWarning, stacklevel=3)
         return features
 
     def unfamiliar(self, X: Any) -> np.ndarray:

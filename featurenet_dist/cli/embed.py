@@ -24,7 +24,7 @@ from featurenet_dist.settings import Settings
 
 if TYPE_CHECKING:
     from featurenet_dist.io import Dataset
-    from featurenet_dist.model import Model
+    from featurenet_dist.pipeline.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
         }
         # Features that were made from marked ones have seen the labels too.
         export(args, model.features, data, args.supervised or data.supervised, details)
-        _write_extras(args, data, model)
+        _write_extras(args, data, model, settings)
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
@@ -92,7 +92,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
         check_report_path(args.report, inputs_of(args))
 
 
-def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model") -> None:
+def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model", settings: Settings) -> None:
     if args.edges:
         from featurenet_dist.io import write_edges
 
@@ -101,9 +101,10 @@ def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model") -> 
         from featurenet_dist.report import write_report
 
         rows = {"names": data.row_names, "labels": data.labels, "groups": data.groups, "batch": data.batch}
-        fitted = {"features": model.features, "graph": model.graph, "settings": model.settings}
-        supervised = model.supervised or data.supervised
-        write_report(args.report, **fitted, **rows, X=data.X, supervised=supervised, title=Path(args.data).name)
+        fitted = {"features": model.features, "graph": model.graph, "chosen": model.record["settings"]}
+        X = None if data.supervised else data.X  # refitting on such features would not unsee the labels
+        supervised, title = model.supervised or data.supervised, Path(args.data).name
+        write_report(args.report, **fitted, **rows, settings=settings, X=X, supervised=supervised, title=title)
         log.info("Wrote %s.", args.report)
 
 

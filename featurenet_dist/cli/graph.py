@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
     from featurenet_dist.io import check_destination, write_edges
-    from featurenet_dist.stages import finished
+    from featurenet_dist.pipeline.stages import finished
 
     settings = read_settings(args)
     if args.edges:

@@ -4,6 +4,7 @@ import argparse
 import logging
 import signal
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -68,6 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             args.command(args)
         except FeatureNetError as error:
             return _fail(str(error))
+        except MemoryError as error:
+            return _fail(f"Out of memory. {error} Give --memory, and the job will plan to stay within it.")
         except OSError as error:
             return _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
         except KeyboardInterrupt:
@@ -87,7 +90,9 @@ def _messages(quiet: bool) -> Iterator[None]:
     log.setLevel(logging.ERROR if quiet else logging.INFO)
     log.propagate = False
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)  # without a line of source
+            yield
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

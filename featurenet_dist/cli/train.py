@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
     from featurenet_dist.io import Dataset, check_output
-    from featurenet_dist.stages import finished
+    from featurenet_dist.pipeline.stages import finished
     from featurenet_dist.store.run import read_run
 
     location = read_run_argument(args)

@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist.engines.resources import usable_cores
-    from featurenet_dist.intake import describe_unfamiliar
     from featurenet_dist.io import check_output
-    from featurenet_dist.model import Model
+    from featurenet_dist.pipeline.intake import describe_unfamiliar
+    from featurenet_dist.pipeline.model import Model
 
     threads = usable_cores(Settings(n_jobs=args.workers).n_jobs)
     model = Model.open(args.run)

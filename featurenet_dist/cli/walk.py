@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
-    from featurenet_dist.stages import finished
+    from featurenet_dist.pipeline.stages import finished
 
     location = read_run_argument(args)
     record = finished(pipeline.walk(location, given_settings(args)), "walk")

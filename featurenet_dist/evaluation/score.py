@@ -1,5 +1,6 @@
 """The paper's protocol: F1 of a logistic regression over shuffled stratified folds, at the best of several C."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 
 from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
-from featurenet_dist.errors import InputError
+from featurenet_dist.errors import DataWarning, InputError
 from featurenet_dist.evaluation.folds import UNLABELLED, encode, make_folds
 from featurenet_dist.evaluation.logistic import fit_predict
 from featurenet_dist.progress import track
@@ -72,9 +73,10 @@ def evaluate_refitting(
     predictions = np.full((len(values), len(classes)), UNLABELLED, np.int32)
     for train, test in track(splits(folds), "Folds", int(folds.max()) + 1):
         transformer = make_transformer()
-        fitted = transformer.fit_transform(X[train], classes[train])
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # a fold's row numbers would mislead
+            fitted = transformer.fit_transform(X[train], classes[train])
+            placed = _checked(transformer.transform(X[test]), len(test))
         fitted = _checked(fitted[0] if isinstance(fitted, tuple) else fitted, len(train))  # PLS also returns y's scores
-        placed = _checked(transformer.transform(X[test]), len(test))
         with serial_blas():
             predictions[:, test] = fit_predict(fitted, classes[train], placed, values)
     return best(fold_scores(predictions, classes, folds, values))

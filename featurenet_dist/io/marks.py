@@ -13,6 +13,8 @@ from featurenet_dist.io.roles import HEADINGS
 
 RECORD_VERSION = 1
 _PLAIN, _SUPERVISED = "feature_", "supervised_feature_"
+#: How `SupervisedFeatureNet` names the columns of a data frame.
+_FROM_ESTIMATOR = "supervisedfeaturenet"
 _could_run = re.compile(r"'*\s*[=+\-@]").match
 _is_number = re.compile(r"-\d+(\.\d+)?").fullmatch
 
@@ -27,7 +29,7 @@ def is_export(column_names: Sequence[str] | None) -> bool:
 
 
 def is_supervised(column_names: Sequence[str] | None) -> bool:
-    return column_names is not None and any(name.startswith(_SUPERVISED) for name in column_names)
+    return column_names is not None and any(name.startswith((_SUPERVISED, _FROM_ESTIMATOR)) for name in column_names)
 
 
 def as_record(export: Dataset) -> dict[str, Any]:

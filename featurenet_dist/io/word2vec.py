@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.atomic import replacing
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.limits import check_bytes, check_shape
 from featurenet_dist.io.marks import as_record, restore

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import FeatureNetError, InputError, import_extra
 from featurenet_dist.io.annotated import is_zarr, write_h5ad
-from featurenet_dist.io.atomic import replacing
 from featurenet_dist.io.dataset import ANNOTATIONS, Dataset
 from featurenet_dist.io.label_files import file_of
 from featurenet_dist.io.marks import as_record, escape, feature_names, is_export

@@ -6,6 +6,7 @@ from featurenet_dist.errors import InputError
 from featurenet_dist.graph.census import UNLINKED, Nodes
 from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.kernels.combine import combine
+from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.recipe.auto import AutoRecipe
 from featurenet_dist.recipe.base import query_spans
 from featurenet_dist.recipe.blend import PLACED_AMONG, neighbour_means, spread
@@ -13,7 +14,6 @@ from featurenet_dist.recipe.components import Projection
 from featurenet_dist.recipe.labels import UNLABELLED
 from featurenet_dist.recipe.ridge import class_directions
 from featurenet_dist.rows import Rows
-from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.tasks import Arrays
 
 #: With labels to pick them out, weak components are worth keeping.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.atomic import replacing
 from featurenet_dist.progress import log
 from featurenet_dist.report import plots
 from featurenet_dist.report.classes import Classes

@@ -12,8 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist import __version__
+from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError, StoreError
-from featurenet_dist.io.atomic import replacing
 from featurenet_dist.rows import as_rows
 from featurenet_dist.search.objective import Outcome
 from featurenet_dist.search.space import Space

@@ -10,11 +10,11 @@ import numpy as np
 from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import BudgetError
 from featurenet_dist.evaluation.score import fold_scores, out_of_fold
+from featurenet_dist.pipeline.sweep import Sweep
 from featurenet_dist.progress import log
 from featurenet_dist.search.nested import blind_scores, make_parts
 from featurenet_dist.search.space import Params, Space, combinations
 from featurenet_dist.settings import format_size
-from featurenet_dist.sweep import Sweep
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.atomic import replacing
 from featurenet_dist.search.heat_map import plot_heat_map
 from featurenet_dist.search.planner import Planner
 from featurenet_dist.search.space import Space

@@ -137,7 +137,7 @@ def _run(
 
 def _with_test(result: SearchResult, X: Any, labels: Any, test_X: Any, test_labels: Any) -> SearchResult:
     from featurenet_dist import pipeline
-    from featurenet_dist.intake import describe_unfamiliar
+    from featurenet_dist.pipeline.intake import describe_unfamiliar
 
     settings = result.best_settings.replace(engine="threads", dask=None, ray=None)
     fitted = pipeline.fit(X, settings)

@@ -1,14 +1,17 @@
 """A run: the rows' names, the graph, the features, the model and the record of which stages are finished."""
 
 import json
+import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import StoreError
 from featurenet_dist.store import layout
 from featurenet_dist.store.arrays import (
@@ -23,7 +26,7 @@ from featurenet_dist.store.arrays import (
     reading,
     write_chunks,
 )
-from featurenet_dist.store.folders import Folder, Location, open_folder
+from featurenet_dist.store.folders import OUR_FILES, Folder, LocalFolder, Location, open_folder
 from featurenet_dist.store.frames import NAMES, ROW_COLUMNS, check_lengths, read_column, read_names, write_frame
 from featurenet_dist.store.layout import as_element, element_group, write_element
 from featurenet_dist.store.model_parts import ZarrWorkspace
@@ -164,6 +167,26 @@ def open_run(location: Location) -> Iterator[Run]:
         run = Run(folder)
         run._show_settings(run._records())
         yield run
+
+
+@contextmanager
+def replacing_run(location: Location) -> Iterator[Run]:
+    """A run to fill afresh. An earlier run in a folder stays whole until the block ends, and users' files stay on."""
+    folder = open_folder(location)
+    if not (isinstance(folder, LocalFolder) and is_run(location)):
+        with open_run(location) as run:
+            yield run
+        return
+    with open_run(location):  # which refuses a run that a job is writing
+        pass
+    with replacing(folder.location) as aside:
+        with open_run(aside) as run:
+            yield run
+        for file in Path(folder.location).rglob("*"):
+            if not file.is_dir() and not OUR_FILES.fullmatch(file.name):
+                kept = aside / file.relative_to(folder.location)
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file, kept, follow_symlinks=False)
 
 
 def read_run(location: Location) -> Run:

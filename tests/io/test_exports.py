@@ -11,9 +11,9 @@ import scipy.sparse as sp
 from gensim.models import KeyedVectors
 from numpy.testing import assert_array_equal
 
+from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError
 from featurenet_dist.io import Dataset, ReadOptions, check_output, read, write_edges, write_features, writing
-from featurenet_dist.io.atomic import replacing
 from featurenet_dist.rows import in_memory
 from featurenet_dist.store.run import open_run
 

@@ -22,7 +22,7 @@ N_ROWS, N_WALKS = 1100, 4  # three panels, so six pairs of them
 # The real command line, with a checkpoint after every shard, and a fault just before the third write of a kind.
 FAULTY_JOB = """
 import itertools, os, resource, signal, sys
-from featurenet_dist import training
+from featurenet_dist.pipeline import training
 from featurenet_dist.cli.main import main
 from featurenet_dist.store.folders import Folder
 

@@ -15,7 +15,7 @@ from featurenet_dist.graph.links import list_length
 from featurenet_dist.graph.panels import make_panel
 from featurenet_dist.kernels.simd import padded
 from featurenet_dist.recipe import AutoRecipe, PaperRecipe, recipe_for
-from featurenet_dist.recipe.auto import MAX_LINEAR, GRAPH_DIMENSIONS, MIN_LINEAR
+from featurenet_dist.recipe.auto import GRAPH_DIMENSIONS, MAX_LINEAR, MIN_LINEAR
 from featurenet_dist.recipe.components import MAX_DENSE_VALUES, MAX_ROWS
 from featurenet_dist.rows import ArrayRows, Rows
 from featurenet_dist.settings import Settings, format_size

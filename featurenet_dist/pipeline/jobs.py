@@ -12,15 +12,15 @@ from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import InputError
 from featurenet_dist.graph.census import survey
-from featurenet_dist.intake import Intake, take_in
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.model import AnyRun, Model
-from featurenet_dist.planning import Plan, plan
+from featurenet_dist.pipeline.intake import Intake, take_in
+from featurenet_dist.pipeline.model import AnyRun, Model
+from featurenet_dist.pipeline.planning import Plan, plan
+from featurenet_dist.pipeline.stages import Stages, finished
 from featurenet_dist.recipe.labels import class_codes
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
-from featurenet_dist.stages import Stages, finished
 from featurenet_dist.store.memory import MemoryRun
 from featurenet_dist.store.staged import StagedRows
 from featurenet_dist.tasks import Engine
@@ -81,6 +81,8 @@ def same_data(run: AnyRun, X: Any) -> bool:
 def _linked(
     data: Dataset, settings: Settings, location: Any, folders: ExitStack, supervised: bool, source: Source
 ) -> Iterator[tuple[Stages, Intake]]:
+    if data.supervised and location:
+        raise InputError("These are supervised features, and a run would lose that mark. Embed the original data.")
     with ExitStack() as stack:
         if with_node_addresses(settings).dask:
             if location is None:

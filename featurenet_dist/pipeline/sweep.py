@@ -12,14 +12,14 @@ from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.graph.blocks import stack
 from featurenet_dist.graph.exact import ExactGraph
 from featurenet_dist.graph.links import Subgraphs
-from featurenet_dist.intake import take_in
-from featurenet_dist.planning import plan
+from featurenet_dist.pipeline.intake import take_in
+from featurenet_dist.pipeline.planning import plan
+from featurenet_dist.pipeline.training import Training, smoothed
 from featurenet_dist.recipe import Recipe, recipe_for
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
 from featurenet_dist.tasks import Arrays, MemoryWorkspace
-from featurenet_dist.training import Training, smoothed
 from featurenet_dist.walks import walk_tables
 
 

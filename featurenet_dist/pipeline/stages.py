@@ -10,15 +10,15 @@ from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.graph.assembly import Assembler, among_nodes
 from featurenet_dist.graph.census import Nodes
-from featurenet_dist.intake import Intake
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.model import AnyRun
+from featurenet_dist.pipeline.intake import Intake
+from featurenet_dist.pipeline.model import AnyRun
+from featurenet_dist.pipeline.training import Training, smoothed
 from featurenet_dist.progress import log
 from featurenet_dist.recipe import recipe_for
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage, fingerprint
 from featurenet_dist.tasks import Engine
-from featurenet_dist.training import Training, smoothed
 from featurenet_dist.walks import walk_tables
 
 #: A new row is unfamiliar if its best match is worse than that of all but this share of the training rows.

@@ -82,10 +82,10 @@ class Model:
         return Model(copy)
 
     def save(self, location: Any) -> None:
-        from featurenet_dist.store.run import open_run
+        from featurenet_dist.store.run import replacing_run
 
         source = self.in_memory()
-        with open_run(location) as run:
+        with replacing_run(location) as run:
             source._copy_to(run)
 
     def _copy_to(self, run: AnyRun) -> None:

@@ -1,0 +1,41 @@
+"""Embed the 1797 handwritten digits that come with scikit-learn, score the features beside PCA's, and draw them.
+
+examples:
+  featurenet demo
+  featurenet demo -o digits.png --dimensions 4
+"""
+
+import argparse
+
+from featurenet_dist.cli.options import add_settings, print_result, read_settings
+from featurenet_dist.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE.png", default="featurenet-demo.png", help="the picture")
+    add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from matplotlib.figure import Figure
+    from sklearn.datasets import load_digits
+    from sklearn.decomposition import PCA
+
+    from featurenet_dist import pipeline
+    from featurenet_dist.atomic import replacing
+    from featurenet_dist.evaluation import evaluate
+    from featurenet_dist.report.plots import plot_map
+
+    if not args.output.lower().endswith((".png", ".pdf", ".svg")):
+        raise InputError(f"The picture must be a .png, .pdf or .svg file, not {args.output}.")
+    settings = read_settings(args)
+    X, y = load_digits(return_X_y=True)
+    features = pipeline.fit(X, settings).features
+    ours, pca = (evaluate(each, y).f1_micro for each in (features, PCA(min(features.shape[1], 64)).fit_transform(X)))
+
+    figure = Figure(figsize=(7, 6), layout="constrained")
+    plot_map(features, y, figure.subplots()).set_title(f"Digits: a map of {features.shape[1]} FeatureNet features")
+    with replacing(args.output) as path:
+        figure.savefig(path, dpi=120)
+    text = f"10-fold accuracy from {features.shape[1]} features: {ours:.3f} (PCA: {pca:.3f})\nPicture: {args.output}"
+    print_result(args, {"f1_micro": ours, "pca_f1_micro": pca, "picture": args.output}, text)
