@@ -185,8 +185,10 @@ class SupervisedFeatureNet(FeatureNet):
 
         labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
         check_consistent_length(np.empty(X.shape[0]), labels)
-        missing = pd.isna(labels)
-        return np.where(missing, None, labels.astype(object)) if missing.any() else labels
+        if (missing := pd.isna(labels)).any():
+            labels = labels.astype(object)
+            labels[missing] = None
+        return labels
 
 
 def load(path: Any) -> FeatureNet:

@@ -12,7 +12,7 @@ examples:
 import argparse
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
 from featurenet_dist.cli.exports import OUTPUT_HELP, export, inputs_of, source_of, tell_notes
@@ -100,7 +100,8 @@ def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model", set
     if args.report:
         from featurenet_dist.report import write_report
 
-        rows = {"names": data.row_names, "labels": data.labels, "groups": data.groups, "batch": data.batch}
+        rows: dict[str, Any] = {role: getattr(data, role) for role in ("labels", "groups", "batch")}
+        rows["names"] = data.row_names
         fitted = {"features": model.features, "graph": model.graph, "chosen": model.record["settings"]}
         X = None if data.supervised else data.X  # refitting on such features would not unsee the labels
         supervised, title = model.supervised or data.supervised, Path(args.data).name

@@ -47,7 +47,7 @@ def _loss_terms(margins: np.ndarray, classes: np.ndarray, positive: int, curvatu
         s2 = s * s
         log_term = s * (F(2) + s2 * (F(2 / 3) + s2 * (F(2 / 5) + s2 * (F(2 / 7) + s2 * F(2 / 9)))))
         total += present * (log_term + max(-margin, F(0)))
-    return total
+    return float(total)
 
 
 @kernel

@@ -30,7 +30,7 @@ class Survey(NamedTuple):
 
     def unlinked(self, metric: str) -> np.ndarray:
         """The rows that have no similarity to any other."""
-        return ~self.hashes.any(axis=1) if metric == "cosine" else self.constant
+        return np.count_nonzero(self.hashes, axis=1) == 0 if metric == "cosine" else self.constant
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ def tiles_of(
     """
     rows, columns = spans(panel_length(left), size), spans(panel_length(right), size)
     buffer = np.empty(rows[0][1] * columns[0][1] + LANES, np.float32)  # a scan reads whole vectors
+    products: type[_DenseProducts | _FilledProducts | _SparseProducts]
     if "points" in left:
         products = _DenseProducts
     elif blas and len(left["data"]) > DENSE_SHARE * panel_length(left) * width and size * width <= MAX_DENSE_TILE:

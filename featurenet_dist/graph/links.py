@@ -53,7 +53,7 @@ def to_weights(links: sp.csr_array) -> sp.csr_array:
 def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, halve: bool = False) -> sp.csr_array:
     """A panel's rows of the graph that has each link of `work/nearest/*` in both directions.
 
-    A link that both ends chose gets the mean of their values. With `halve`, an end that did not choose it counts as zero.
+    A link that both ends chose gets the mean of their values. With `halve`, an end that did not counts as zero.
     """
     start, stop = panels[panel]
     pieces = []

@@ -9,7 +9,7 @@ from featurenet_dist.graph.correlate import tiles_of
 from featurenet_dist.graph.layout import TILE
 from featurenet_dist.graph.panels import panel_length
 from featurenet_dist.graph.select import select_for_columns
-from featurenet_dist.graph.shortlist import Shortlists, decode, offer
+from featurenet_dist.graph.shortlist import NOBODY, Shortlists, decode, offer
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.parallel import frozen
 from featurenet_dist.kernels.simd import (
@@ -30,6 +30,9 @@ from featurenet_dist.tasks import Arrays
 QUERIES, POINTS = 2 * LANES, 4
 #: Points that stay in the cache while all the queries pass over them.
 POINTS_PER_PASS = 2048
+FEW_QUERIES = 3
+#: Far more than two ways of summing a product of unit rows can differ by.
+ROUNDING = 1e-3
 
 
 class Neighbours(NamedTuple):
@@ -47,6 +50,22 @@ class Neighbours(NamedTuple):
 
 def nearest(queries: Arrays, panels: Iterable[Arrays], k: int, width: int) -> Neighbours:
     """Search every row of `panels`, which are numbered on from one panel to the next."""
+    if "points" not in queries or len(queries["points"]) > FEW_QUERIES:
+        return _search_all(queries, panels, k, width)
+    # So few would leave the lanes nearly empty. BLAS finds the candidates, and the kernel gives them their values.
+    candidates, numbers, first = [], [], 0
+    for panel in panels:
+        rough = np.stack([panel["points"] @ query for query in queries["points"]])
+        kth = np.partition(rough, -min(k, rough.shape[1]))[:, [-min(k, rough.shape[1])]]
+        close = np.flatnonzero((rough >= kth - ROUNDING).any(axis=0))
+        candidates.append({"points": panel["points"][close]})
+        numbers.append(first + close)
+        first += rough.shape[1]
+    places, similarities = _search_all(queries, candidates, k, width)
+    return Neighbours(np.concatenate([*numbers, [NOBODY]], dtype=np.int32)[places], similarities)
+
+
+def _search_all(queries: Arrays, panels: Iterable[Arrays], k: int, width: int) -> Neighbours:
     count, first = panel_length(queries), 0
     lists = Shortlists.empty(count, k)
     for panel in panels:

@@ -4,7 +4,7 @@ A dense panel is {"points"}. A sparse one is {"data", "indices", "indptr", "offs
 product is corrected instead, by subtracting the product of the two rows' offsets.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,7 +29,7 @@ def make_panel(blocks: Iterable[Block], n_rows: int, metric: str, dtype: type) -
     return join_panels(pieces) if points is None else {"points": points}
 
 
-def join_panels(panels: list[Arrays]) -> Arrays:
+def join_panels(panels: Sequence[Arrays]) -> Arrays:
     if len(panels) == 1:
         return panels[0]
     joined = {name: np.concatenate([panel[name] for panel in panels]) for name in panels[0] if name != "indptr"}

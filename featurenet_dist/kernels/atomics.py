@@ -3,8 +3,8 @@
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
 
+from featurenet_dist.kernels.jit import intrinsic
 from featurenet_dist.kernels.simd import element_pointer
 
 

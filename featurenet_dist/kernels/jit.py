@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba import extending
 from numba.core import event
 
 from featurenet_dist.progress import log
@@ -21,6 +22,11 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # a read-only install with no writable home has nowhere to cache
         return numba.njit(**options)(function)
+
+
+def intrinsic(define: Callable[..., Any]) -> Any:
+    """numba's `intrinsic`, whose own annotation would have callers pass the typing context."""
+    return extending.intrinsic(define)
 
 
 class _CompileNotice(event.Listener):

@@ -13,7 +13,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from featurenet_dist.kernels.jit import intrinsic
 
 LANES = 16
 #: For annotating kernels. Vectors exist only in compiled code.

@@ -53,7 +53,7 @@ class Model:
 
     @property
     def column_names(self) -> Sequence[str] | None:
-        return self._columns.get("names")
+        return self._columns["names"].tolist() if "names" in self._columns else None
 
     def transform(self, X: Any, threads: int = 1, row_names: Sequence[str] | None = None) -> Placement:
         """Features for new rows, whose columns are the training rows' in the same order."""

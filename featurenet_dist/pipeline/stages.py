@@ -15,14 +15,13 @@ from featurenet_dist.pipeline.intake import Intake
 from featurenet_dist.pipeline.model import AnyRun
 from featurenet_dist.pipeline.training import Training, smoothed
 from featurenet_dist.progress import log
-from featurenet_dist.recipe import recipe_for
+from featurenet_dist.recipe import SupervisedRecipe, recipe_for
+from featurenet_dist.recipe.base import UNFAMILIAR_SHARE
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage, fingerprint
 from featurenet_dist.tasks import Engine
 from featurenet_dist.walks import walk_tables
 
-#: A new row is unfamiliar if its best match is worse than that of all but this share of the training rows.
-UNFAMILIAR_SHARE = 0.001
 
 
 class Stages:
@@ -89,7 +88,7 @@ class Stages:
         vectors = self._host(partial(_vectors, smoothing=recipe.smoothing))
         nodes = Nodes(recipe.work.get("nodes")["of_row"])
         with serial_blas():
-            if labelled:
+            if labelled and isinstance(recipe, SupervisedRecipe):
                 features, output = recipe.finish_with_labels(
                     vectors, nodes, labelled[0].rows, labelled[1], self.engine.threads
                 )

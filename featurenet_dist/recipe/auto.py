@@ -1,5 +1,6 @@
 """The default recipe: link rows by their partly whitened components, and blend the graph's features with those."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from featurenet_dist.graph.links import Linker, ListedGraph
 from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.kernels.parallel import on_threads
-from featurenet_dist.recipe.base import MAX_EXACT_NODES, Placement, Recipe, query_spans
+from featurenet_dist.recipe.base import MAX_EXACT_NODES, UNFAMILIAR_SHARE, Placement, Recipe, query_spans
 from featurenet_dist.recipe.blend import PLACED_AMONG, Blend, fit_blend
 from featurenet_dist.recipe.components import MAX_ROWS, Projection, Sample
 from featurenet_dist.rows import Rows
@@ -28,8 +29,8 @@ WHITENINGS, GRAPH_WEIGHTS, CROWDED_SMOOTHING = (0.75, 0.5), (0.7, 2.0), 24
 #: Components kept: enough to hold this share of the variance, within these bounds.
 WANTED_VARIANCE, MIN_LINEAR, MAX_LINEAR = 0.5, 50, 128
 GRAPH_DIMENSIONS = 32
-#: A new row this many times further from the centre than any training row is unfamiliar.
-FAR_OUT = 2.0
+#: A new row this many times further from the centre than nearly all training rows is unfamiliar.
+FAR_OUT = 1.1
 
 
 class AutoRecipe(Recipe):
@@ -97,23 +98,23 @@ class AutoRecipe(Recipe):
         sample = sample_of(np.arange(len(nodes)), MAX_ROWS)
         d = self.settings.n_components
         blend = fit_blend(vectors, components, sample, lists.of(nodes.rows[sample]), self.graph_weight, d)
-        radius = np.sqrt(np.einsum("ij,ij->i", components, components).max())
         del components
         tasks = query_spans(len(nodes.of_row), self.searches_cells)
 
-        def features_of(task: int) -> np.ndarray:
-            return blend.apply(self.work.get("components", task)["rows"], lists.of(slice(*tasks[task])))
+        def finish_part(task: int) -> tuple[np.ndarray, np.ndarray]:
+            part = self.work.get("components", task)
+            return blend.apply(part["rows"], lists.of(slice(*tasks[task]))), part["distances"]
 
-        features = np.concatenate(on_threads(features_of, range(len(tasks)), threads))
+        features, distances = map(np.concatenate, zip(*on_threads(finish_part, range(len(tasks)), threads), strict=True))
+        radius = FAR_OUT * np.quantile(distances[nodes.rows], 1 - UNFAMILIAR_SHARE, method="higher")
         return features, blend._asdict() | {"radius": np.array(radius)}
 
     def place(self, rows: Rows, span: tuple[int, int], output: Arrays) -> Placement:
-        components = _components(self.kept, rows, span)
+        components, distances = _components(self.kept, rows, span)
         found = self.index.search({"points": unit_rows(components)}, min(PLACED_AMONG + 1, self.facts["n_nodes"]))
         features = Blend(output["vectors"], output["mixing"], output["mean"]).apply(components, found)
-        far_out = np.linalg.norm(components, axis=1) > FAR_OUT * output["radius"]
         features = self._complete(features, found, rows, span, output)
-        return Placement(features, far_out | (found.similarities[:, 0] < self.facts["familiar"]))
+        return Placement(features, (distances > output["radius"]) | (found.similarities[:, 0] < self.facts["familiar"]))
 
     def _complete(
         self, plain: np.ndarray, found: Neighbours, rows: Rows, span: tuple[int, int], output: Arrays
@@ -154,7 +155,7 @@ class AutoRecipe(Recipe):
         )
         return sample.projection(axes)._asdict() | {"scaling": np.array([sample.scaling], object)}
 
-    def _node_rows(self, nodes: Nodes, convert: Any) -> np.ndarray:
+    def _node_rows(self, nodes: Nodes, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """The nodes' components, converted a part at a time."""
         table, first = np.empty((len(nodes), self.facts["n_linear"]), np.float32), 0
         for task in range(self.facts["n_component_parts"]):
@@ -170,14 +171,14 @@ def _least_linear(settings: Settings) -> int:
     return max(MIN_LINEAR, settings.n_components * 3 // 2)
 
 
-def _components(kept: Stage, rows: Rows, span: tuple[int, int]) -> np.ndarray:
+def _components(kept: Stage, rows: Rows, span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     fitted = kept.get("projection")
-    projection = Projection(fitted["scales"], fitted["axes"], fitted["offsets"])
-    return projection.apply(rows, np.arange(*span), str(fitted["scaling"][0]))
+    return Projection.of(fitted).apply(rows, span, str(fitted["scaling"][0]))
 
 
 def _project(rows: Rows, kept: Stage, tasks: list[tuple[int, int]], task: int) -> Arrays:
-    return {"rows": _components(kept, rows, tasks[task])}
+    components, distances = _components(kept, rows, tasks[task])
+    return {"rows": components, "distances": distances}
 
 
 def _queries(work: Stage, task: int) -> Arrays:

@@ -19,6 +19,8 @@ from featurenet_dist.tasks import Arrays, Engine, spans
 
 #: Above this many distinct rows, the default recipe finds neighbours approximately.
 MAX_EXACT_NODES = 100_000
+#: A new row is unfamiliar if it fits in worse than all but this share of the training rows.
+UNFAMILIAR_SHARE = 0.001
 
 
 class Placement(NamedTuple):

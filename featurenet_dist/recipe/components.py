@@ -11,7 +11,7 @@ from featurenet_dist.kernels.combine import combine
 from featurenet_dist.recipe.eigen import leading_scores
 from featurenet_dist.recipe.scaling import choose_scaling, column_scales, scale_columns, scale_rows
 from featurenet_dist.rows import ArrayRows, Block, Rows
-from featurenet_dist.tasks import spans
+from featurenet_dist.tasks import Arrays, spans
 
 MAX_ROWS, MIN_ROWS = 20_000, 2048
 #: The most values of a dense and of a sparse sample. Very wide rows are cut to a seeded choice of columns to fit.
@@ -21,15 +21,30 @@ SMALL_VALUES = 2**22
 
 
 class Projection(NamedTuple):
-    """Maps rows that `scale_rows` has scaled to `(row × scales) @ axes − offsets`."""
+    """Maps rows that `scale_rows` has scaled to `(row × scales − centre) @ axes`."""
 
     scales: np.ndarray
+    centre: np.ndarray
     axes: np.ndarray  # float32 (columns, components)
-    offsets: np.ndarray
+    offsets: np.ndarray  # centre @ axes, taken off afterwards so that sparse rows stay sparse
 
-    def apply(self, rows: Rows, wanted: np.ndarray, scaling: str) -> np.ndarray:
-        blocks = (scale_columns(scale_rows(block, scaling), self.scales) for block in blocks_of(rows, wanted))
-        return np.concatenate([combine(block, self.axes) - self.offsets for block in blocks], dtype=np.float32)
+    @classmethod
+    def of(cls, part: Arrays) -> "Projection":
+        return cls(*(part[name] for name in cls._fields))
+
+    def apply(self, rows: Rows, span: tuple[int, int], scaling: str) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' components, and their distances from the centre over all columns."""
+        components, squares = [], []
+        for block in blocks_of(rows, np.arange(*span)):
+            block = scale_columns(scale_rows(block, scaling), self.scales)
+            components.append(combine(block, self.axes) - self.offsets)
+            if sp.issparse(block):
+                block.data *= block.data - 2 * self.centre[block.indices]
+                squares.append(np.maximum(block.sum(axis=1) + self.centre @ self.centre, 0))
+            else:
+                block -= self.centre
+                squares.append(np.einsum("ij,ij->i", block, block))
+        return np.concatenate(components, dtype=np.float32), np.sqrt(np.concatenate(squares))
 
 
 class Sample:
@@ -87,7 +102,7 @@ class Sample:
         return axes
 
     def projection(self, axes: np.ndarray) -> Projection:
-        return Projection(self.scales, axes, combine(self.centre[None], axes)[0])
+        return Projection(self.scales, self.centre, axes, combine(self.centre[None], axes)[0])
 
     def _blocks(self) -> Iterator[Block]:
         values = 2 * SMALL_VALUES if self._small else VALUES_PER_BLOCK  # one block, so that dense and sparse sum alike
@@ -107,11 +122,12 @@ class Sample:
             matrix = stack(self._blocks())
             present = np.bincount(matrix.indices, minlength=width)
             means = np.bincount(matrix.indices, matrix.data, width) / n
-            squares = np.bincount(matrix.indices, (matrix.data - means[matrix.indices]) ** 2, width)
-            return means, np.sqrt((squares + (n - present) * means**2) / n), present
-        first, sums, squares, present = None, np.zeros(width), np.zeros(width), np.zeros(width, np.int64)
-        for block in self._blocks():
-            first = block[0].copy() if first is None else first  # sums about a row lose nothing to a large offset
+            stored = np.bincount(matrix.indices, (matrix.data - means[matrix.indices]) ** 2, width)
+            return means, np.sqrt((stored + (n - present) * means**2) / n), present
+        first, sums, squares, present = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width, np.int64)
+        for number, block in enumerate(self._blocks()):
+            if number == 0:
+                first = block[0].copy()  # sums about one row lose nothing to a large offset
             present += np.count_nonzero(block, axis=0)
             block -= first
             sums += block.sum(axis=0)

@@ -15,7 +15,7 @@ STRIPS, MIN_STRIP_VALUES = 16, 2**18
 
 
 def leading_scores(matrix: Block, centre: np.ndarray, count: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """At most `count` unit columns for `matrix − centre`, and their singular values. A dense matrix is centred already."""
+    """At most `count` unit columns for `matrix − centre`, and their singular values. Dense input comes centred."""
     if sp.issparse(matrix):
         scores, variances = _iterate(matrix, centre, count, threads)
     else:

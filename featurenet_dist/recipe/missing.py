@@ -49,7 +49,7 @@ class ImputedRows(Rows):
 def column_means(rows: Rows, engine: Engine) -> np.ndarray:
     """Over the finite values. A column that has none gets zero."""
     most_tasks = max(1, 2**23 // rows.shape[1])  # each returns two numbers for every column
-    sums, n_missing = sum(engine.map(partial(_column_sums, rows), task_spans(rows, most_tasks), "Imputing"))
+    sums, n_missing = np.sum(engine.map(partial(_column_sums, rows), task_spans(rows, most_tasks), "Imputing"), axis=0)
     return sums / np.maximum(len(rows) - n_missing, 1)
 
 

@@ -96,7 +96,7 @@ class PaperRecipe(Recipe):
 
 def _is_zero(panel: Arrays) -> np.ndarray:
     if "points" in panel:
-        return ~panel["points"].any(axis=1)
+        return np.count_nonzero(panel["points"], axis=1) == 0
     return np.diff(np.r_[0, np.cumsum(panel["data"] != 0)][panel["indptr"]]) == 0
 
 

@@ -22,11 +22,10 @@ def class_directions(features: np.ndarray, classes: np.ndarray, weightings: Iter
     targets -= targets.mean(axis=0)
     gram = features.T @ features
     fits = [fit for weighting in weightings for fit in _fits(features, gram, targets, weighting)]
-    errors = np.array([error for error, _, _ in fits])
+    errors, solutions, agreements = map(np.array, zip(*fits, strict=True))
     # The error's own uncertainty falls with the root of n.
     trust = np.exp(-3 * np.sqrt(n) * (errors / errors.min() - 1))
-    coefficients = sum(share * fit[1] for share, fit in zip(trust, fits, strict=True))
-    agreement = sum(share * fit[2] for share, fit in zip(trust, fits, strict=True))
+    coefficients, agreement = np.tensordot(trust, solutions, 1), np.tensordot(trust, agreements, 1)
     contrasts, _ = leading_eigenvectors(agreement + agreement.T, min(d, targets.shape[1] - 1))
     return coefficients @ contrasts
 
@@ -34,7 +33,7 @@ def class_directions(features: np.ndarray, classes: np.ndarray, weightings: Iter
 def _fits(
     features: np.ndarray, gram: np.ndarray, targets: np.ndarray, weighting: np.ndarray
 ) -> Iterable[tuple[float, np.ndarray, np.ndarray]]:
-    """For each penalty: the leave-one-out error, the coefficients, and how those predictions covary with the targets."""
+    """For each penalty: the leave-one-out error, the coefficients, and how its predictions covary with the targets."""
     n = len(features)
     variances, turn = np.linalg.eigh(gram * np.outer(weighting, weighting))
     turn *= weighting[:, None]

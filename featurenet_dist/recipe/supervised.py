@@ -58,8 +58,7 @@ class SupervisedRecipe(AutoRecipe):
     def _complete(
         self, plain: np.ndarray, found: Neighbours, rows: Rows, span: tuple[int, int], output: Arrays
     ) -> np.ndarray:
-        projection = Projection(output["scales"], output["axes"], output["offsets"])
-        leading = projection.apply(rows, np.arange(*span), self.facts["scaling"])
+        leading, _ = Projection.of(output).apply(rows, span, self.facts["scaling"])
         leading += neighbour_means(output["class_vectors"], found)
         return np.hstack([leading, plain])[:, : plain.shape[1]]
 

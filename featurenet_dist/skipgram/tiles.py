@@ -1,6 +1,6 @@
 """Sequential skip-gram, sixteen walks at a time.
 
-Each lane of a vector belongs to one walk. A tile holds one row of weights for each lane, transposed, so that sixteen dot
+Each lane of a vector belongs to one walk. A tile holds one row of weights for each lane, transposed, so that 16 dot
 products take d multiply-adds and no horizontal sum. A context tile stays in the cache while the window passes over it.
 A tile of negatives stays for 32 steps and turns by one lane at each, so that it is spread over all the walks: each
 position sees 32 negatives, weighted to the five for each context that word2vec would draw.

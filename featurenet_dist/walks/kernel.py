@@ -1,7 +1,7 @@
 """Second-order walks by rejection sampling (Yang et al. 2019, KnightKing).
 
 A step proposes a neighbour by weight and throws a dart under a ceiling of max(1, 1/q). The proposal stands if the dart
-is under its bias. Where 1/p is above the ceiling, the excess is a separate area that can only return, so a small p stays
+is under its bias. Where 1/p is above the ceiling, the excess is a separate area that can only return, so a small p is
 cheap. A step's cost is its cache misses, so a group of walks moves together, one pass over the group for each read.
 """
 

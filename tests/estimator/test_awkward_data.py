@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn.decomposition import PCA
 
 from featurenet_dist import FeatureNet, local_cluster
 from featurenet_dist.errors import BudgetError, InputError
@@ -145,7 +146,8 @@ def test_counts_survive_a_tenfold_spread_of_depth():
     X = rng.poisson(rates[y] * 10 ** rng.uniform(-0.3, 0.7, (400, 1)))
     model = FeatureNet().fit(X)
     assert model.settings_.scaling == "counts"
-    assert evaluate(model.embedding_, y).f1_micro > 0.9
+    usual = PCA(16).fit_transform(np.log1p(X / X.sum(axis=1, keepdims=True) * np.median(X.sum(axis=1))))
+    assert evaluate(model.embedding_, y).f1_micro >= evaluate(usual, y).f1_micro > 0.8
     np.testing.assert_allclose(model.transform(X[:20] * 10), model.embedding_[:20], atol=1e-4)
     unscaled = FeatureNet(scaling="linear").fit(X)
     assert np.abs(unscaled.transform(X[:20] * 10) - unscaled.embedding_[:20]).max() > 1

@@ -25,7 +25,7 @@ def test_iterated_components_match_the_svd(form, most_values, angle, monkeypatch
     axes = sample.axes(sample.leading_scores(3, threads=2)[0])
     centred = (X - X.mean(axis=0)) * sample.scales
     assert subspace_angles(axes, np.linalg.svd(centred, full_matrices=False)[2][:3].T).max() < angle
-    projected = sample.projection(axes).apply(as_rows(form(X)), np.arange(400), "linear")
+    projected, _ = sample.projection(axes).apply(as_rows(form(X)), (0, 400), "linear")
     np.testing.assert_allclose(projected, centred @ axes, atol=1e-2)
 
 
