@@ -61,7 +61,9 @@ class Settings:
     graph_weight: float | None = _setting(
         None, float, "default recipe: weight of the graph's features beside the components", within=(0, 1000)
     )
-    smoothing: int | None = _setting(None, int, "default recipe: steps of averaging over the graph", within=(0, 1000))
+    smoothing: int | None = _setting(
+        None, int, "default recipe: steps of drawing communities together", within=(0, 1000)
+    )
     impute: str | None = _setting(None, str, "fill missing values with their column's mean", choices=("mean",))
     trainer: str = _setting("native", str, "the skip-gram implementation", choices=("native", "gensim"))
     random_state: int = _setting(0, int, "one seed gives one result", within=(0, 2**32 - 1), flags=("--seed",))

@@ -136,6 +136,19 @@ def rotate(typer: Any, value: Any) -> Any:
 
 
 @intrinsic
+def total(typer: Any, value: Any) -> Any:
+    """The sum of the lanes, taken by halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for half in (8, 4, 2, 1):
+            sums = builder.fadd(sums, _shuffle(builder, sums, sums, [lane ^ half for lane in range(LANES)]))
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(vector), emit
+
+
+@intrinsic
 def above(typer: Any, a: Any, b: Any) -> Any:
     """An integer with a bit set for each lane where `a > b`."""
 

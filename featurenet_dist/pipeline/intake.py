@@ -66,13 +66,14 @@ def _notes(nodes: Nodes, names: Sequence[str] | None) -> list[str]:
     unlinked = np.flatnonzero(nodes.of_row == UNLINKED)
     if len(unlinked) == 0:
         return []
-    return [f"{len(unlinked)} rows are constant or empty, so they have no links: {first_rows(unlinked, names)}."]
+    rows = "1 row is" if len(unlinked) == 1 else f"{len(unlinked)} rows are"
+    return [f"{rows} constant or empty, and left without links: {first_rows(unlinked, names)}."]
 
 
 def first_rows(rows: np.ndarray, names: Any) -> str:
     """The first few of `rows`, by name or else by position."""
     shown = ", ".join(str(row if names is None else names[row]) for row in rows[:5]) + ", …" * (len(rows) > 5)
-    return f"rows {shown} (counted from 0)" if names is None else shown
+    return f"{shown} (counted from 0)" if names is None else shown
 
 
 def describe_unfamiliar(unfamiliar: np.ndarray, names: Any) -> str:

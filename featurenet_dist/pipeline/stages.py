@@ -13,15 +13,15 @@ from featurenet_dist.graph.census import Nodes
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.pipeline.intake import Intake
 from featurenet_dist.pipeline.model import AnyRun
-from featurenet_dist.pipeline.training import Training, smoothed
+from featurenet_dist.pipeline.training import Training
 from featurenet_dist.progress import log
 from featurenet_dist.recipe import SupervisedRecipe, recipe_for
 from featurenet_dist.recipe.base import UNFAMILIAR_SHARE
+from featurenet_dist.recipe.smoothing import smoothed
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage, fingerprint
 from featurenet_dist.tasks import Engine
 from featurenet_dist.walks import walk_tables
-
 
 
 class Stages:
@@ -193,4 +193,5 @@ def _vectors(
 
     vectors = work.once("vectors", train)["vectors"]
     work.drop("checkpoint")
-    return smoothed(vectors, graph, smoothing, engine.threads)
+    with serial_blas():
+        return smoothed(vectors, graph, smoothing, training.settings.n_components, engine.threads)

@@ -14,8 +14,9 @@ from featurenet_dist.graph.exact import ExactGraph
 from featurenet_dist.graph.links import Subgraphs
 from featurenet_dist.pipeline.intake import take_in
 from featurenet_dist.pipeline.planning import plan
-from featurenet_dist.pipeline.training import Training, smoothed
+from featurenet_dist.pipeline.training import Training
 from featurenet_dist.recipe import Recipe, recipe_for
+from featurenet_dist.recipe.smoothing import smoothed
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
@@ -61,7 +62,8 @@ class Sweep:
         recipe = self._with(k=k, tau=tau, **changes)
         vectors = Training(recipe.settings, len(self._nodes), recipe.dimensions).vectors(tables, ThreadEngine(threads))
         with serial_blas():
-            return recipe.finish(smoothed(vectors, graph, recipe.smoothing, threads), self._nodes, threads)[0]
+            vectors = smoothed(vectors, graph, recipe.smoothing, recipe.settings.n_components, threads)
+            return recipe.finish(vectors, self._nodes, threads)[0]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_latest": None}

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-import scipy.sparse as sp
 
-from featurenet_dist.graph.panels import unit_rows
-from featurenet_dist.kernels.combine import combine
 from featurenet_dist.progress import log, track
 from featurenet_dist.settings import Settings
 from featurenet_dist.skipgram.native import Schedule, SkipGram
@@ -93,16 +90,3 @@ def _train(model: SkipGram, shards: Iterator[np.ndarray], visits: np.ndarray, ch
             checkpoints.put("checkpoint", state)
             due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
     return model.vectors()
-
-
-def smoothed(vectors: np.ndarray, graph: sp.csr_array, steps: int, threads: int) -> np.ndarray:
-    """Average the vectors' directions over the graph, `steps` times, which draws each community together."""
-    if steps == 0:
-        return vectors
-    strength, vectors = graph.sum(axis=1)[:, None], vectors - vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-    for _ in range(steps):
-        means = combine(graph, vectors, threads, np.float32)
-        # Keeping a share of the old vector stops a bipartite piece of the graph from swapping sides at each step.
-        means += vectors * (strength / 4)
-        vectors = unit_rows(means)
-    return vectors

@@ -25,7 +25,9 @@ from featurenet_dist.tasks import Arrays, Engine
 ROWS_TO_WHITEN = 200
 #: Between these numbers of rows, the defaults move from the first of each pair to the second.
 CROWDED_ROWS = (5_000, 50_000)
-WHITENINGS, GRAPH_WEIGHTS, CROWDED_SMOOTHING = (0.75, 0.5), (0.7, 2.0), 24
+#: So do the last two as the features asked for fall through this range.
+FEW_FEATURES = (4, 8)
+WHITENINGS, GRAPH_WEIGHTS, CROWDED_SMOOTHING = (0.75, 0.5), (0.7, 2.0), 60
 #: Components kept: enough to hold this share of the variance, within these bounds.
 WANTED_VARIANCE, MIN_LINEAR, MAX_LINEAR = 0.5, 50, 128
 GRAPH_DIMENSIONS = 32
@@ -77,13 +79,13 @@ class AutoRecipe(Recipe):
     def smoothing(self) -> int:
         if self.settings.smoothing is not None:
             return self.settings.smoothing
-        return round(CROWDED_SMOOTHING * self._crowding(self.facts["scaling"]))
+        return round(CROWDED_SMOOTHING * self._trust)
 
     @property
     def graph_weight(self) -> float:
         if self.settings.graph_weight is not None:
             return self.settings.graph_weight
-        return round(float(np.interp(self._crowding(self.facts["scaling"]), [0, 1], GRAPH_WEIGHTS)), 3)
+        return round(float(np.interp(self._trust, [0, 1], GRAPH_WEIGHTS)), 3)
 
     def chosen(self) -> dict[str, Any]:
         linear = {
@@ -105,7 +107,9 @@ class AutoRecipe(Recipe):
             part = self.work.get("components", task)
             return blend.apply(part["rows"], lists.of(slice(*tasks[task]))), part["distances"]
 
-        features, distances = map(np.concatenate, zip(*on_threads(finish_part, range(len(tasks)), threads), strict=True))
+        features, distances = map(
+            np.concatenate, zip(*on_threads(finish_part, range(len(tasks)), threads), strict=True)
+        )
         radius = FAR_OUT * np.quantile(distances[nodes.rows], 1 - UNFAMILIAR_SHARE, method="higher")
         return features, blend._asdict() | {"radius": np.array(radius)}
 
@@ -125,6 +129,11 @@ class AutoRecipe(Recipe):
     def part_names(self) -> list[str]:
         return [*super().part_names(), self.kept.name("projection")]
 
+    @property
+    def _trust(self) -> float:
+        """From 0 to 1: how far the graph should rule, because rows are many or too few features hold a projection."""
+        return max(self._crowding(self.facts["scaling"]), np.interp(self.settings.n_components, FEW_FEATURES, [1, 0]))
+
     def _crowding(self, scaling: str) -> float:
         """From 0 to 1: how densely the rows cover their space, so that the graph knows more than any projection.
 
@@ -140,7 +149,9 @@ class AutoRecipe(Recipe):
 
     def _sample(self, rows: Rows, candidates: np.ndarray) -> Sample:
         scaling = "ranks" if self.settings.metric == "spearman" else self.facts.get("scaling", self.settings.scaling)
-        return Sample(rows, candidates, scaling, centred=self.settings.metric != "cosine")
+        return Sample(
+            rows, candidates, scaling, self.settings.metric != "cosine", lambda scaling: 1 - self._crowding(scaling)
+        )
 
     def _fit_projection(self, rows: Rows, nodes: Nodes, threads: int) -> Arrays:
         sample, least = self._sample(rows, nodes.rows), _least_linear(self.settings)

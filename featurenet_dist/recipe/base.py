@@ -85,7 +85,7 @@ class Recipe(ABC):
 
     @property
     def smoothing(self) -> int:
-        """Steps of averaging the vectors over the graph."""
+        """Steps of drawing the graph's communities together."""
         return 0
 
     def chosen(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The linear part of the default recipe: principal components of a bounded sample, dense or sparse."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,10 @@ class Projection(NamedTuple):
 class Sample:
     """A seeded sample of the rows, scaled. Use it with BLAS on one thread."""
 
-    def __init__(self, rows: Rows, candidates: np.ndarray, scaling: str, centred: bool) -> None:
+    def __init__(
+        self, rows: Rows, candidates: np.ndarray, scaling: str, centred: bool, evening: Callable[[str], float]
+    ) -> None:
+        """`evening` says, for the scaling in use, how far to even out the columns."""
         self._most_values = MAX_SPARSE_VALUES if rows.sparse else MAX_DENSE_VALUES
         fitting = rows_holding(rows, self._most_values)
         self.chosen = sample_of(candidates, min(MAX_ROWS, max(MIN_ROWS, fitting)))
@@ -65,7 +68,7 @@ class Sample:
         self.scaling = scaling
         means, deviations, present = self._column_statistics()
         # A word or gene that was counted in one row says nothing of how rows relate.
-        self.scales = column_scales(deviations, present > 1 if scaling == "counts" else present > 0)
+        self.scales = column_scales(deviations, present > 1 if scaling == "counts" else present > 0, evening(scaling))
         self.centre = means * self.scales * centred
         self.total_variance = float(np.sum((deviations * self.scales) ** 2 + (means * self.scales - self.centre) ** 2))
 

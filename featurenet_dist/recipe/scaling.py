@@ -55,7 +55,7 @@ def scale_columns(block: Block, scales: np.ndarray) -> Block:
     return block
 
 
-def column_scales(deviations: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def column_scales(deviations: np.ndarray, wanted: np.ndarray, evening: float) -> np.ndarray:
     """Part of the way to standardising: loud columns stop ruling, and nearly constant ones are not blown up."""
     varying = deviations > 0
     if not varying.any():
@@ -63,4 +63,4 @@ def column_scales(deviations: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     usable = varying & wanted if (varying & wanted).any() else varying
     # Weighting each deviation by itself keeps a mass of rare words or silent genes from setting the standard.
     typical = np.average(deviations[usable], weights=deviations[usable])
-    return usable / (deviations + typical)
+    return usable / (evening * deviations + typical)

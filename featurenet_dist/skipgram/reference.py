@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from featurenet_dist.skipgram.rounds import FIRST_RATE, LAST_RATE
 from featurenet_dist.skipgram.tiles import NEGATIVES
 
 
@@ -20,7 +19,7 @@ def train_with_gensim(
     )
     model.build_vocab_from_freq(dict(enumerate(visits.tolist())))
     sentences = _Once(walk.tolist() for walks in shards for walk in walks)
-    model.train(sentences, total_examples=total_walks, epochs=1, start_alpha=FIRST_RATE, end_alpha=LAST_RATE)
+    model.train(sentences, total_examples=total_walks, epochs=1)
     sentences.raise_failure()
     return model.wv.vectors[[model.wv.key_to_index[node] for node in range(len(visits))]]
 

@@ -12,11 +12,12 @@ import numpy as np
 from featurenet_dist.kernels import atomics
 from featurenet_dist.kernels.alias import resolve
 from featurenet_dist.kernels.jit import kernel
-from featurenet_dist.kernels.random import STEP, below, mix, stream
+from featurenet_dist.kernels.random import STEP, below, stream
 from featurenet_dist.kernels.simd import LANES, element, load, prefetch, splat, store
 from featurenet_dist.skipgram.tiles import NOISE_TILES, train_tiles
 
-FIRST_RATE, LAST_RATE = 0.025, 0.0001
+#: Half as high again as word2vec's, since merging shards and damping hubs take some of each step away.
+FIRST_RATE, LAST_RATE = 0.0375, 0.0001
 NEGATIVE_STREAMS, WINDOW_STREAMS = 2, 3
 #: Places in the shared counters, a cache line apart.
 CLAIMED, FINISHED, N_COUNTERS = 0, 16, 32
@@ -135,7 +136,8 @@ def _localise(nodes: np.ndarray, rows: np.ndarray, private_row: np.ndarray, touc
 @kernel(forceinline=True)
 def _draw_negatives(noise: np.ndarray, state: np.uint64, negatives: np.ndarray) -> None:
     for i in range(len(negatives)):
-        bits = mix(state + np.uint64(i) * STEP)
+        # Unmixed, this is the golden-ratio sequence: each node comes up as often as it should, with less noise.
+        bits = state + np.uint64(i) * STEP
         slot = below(bits, len(noise))
         negatives[i] = resolve(noise, slot, slot, bits)
 

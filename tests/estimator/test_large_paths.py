@@ -21,7 +21,7 @@ def test_iterated_components_match_the_svd(form, most_values, angle, monkeypatch
     rng = np.random.default_rng(0)
     X = np.maximum(rng.normal(size=(400, 3)) @ rng.normal(size=(3, 900)) + rng.normal(size=(400, 900)), 0)
     X[:, 0] += 1e9
-    sample = components.Sample(as_rows(form(X)), np.arange(400), "linear", centred=True)
+    sample = components.Sample(as_rows(form(X)), np.arange(400), "linear", centred=True, evening=lambda _: 1)
     axes = sample.axes(sample.leading_scores(3, threads=2)[0])
     centred = (X - X.mean(axis=0)) * sample.scales
     assert subspace_angles(axes, np.linalg.svd(centred, full_matrices=False)[2][:3].T).max() < angle
@@ -36,7 +36,7 @@ def test_smoothing_draws_classes_together(some_digits):
         features = FeatureNet(smoothing=smoothing, graph_weight=2).fit_transform(X)
         return np.mean([features[y == digit].var(axis=0).sum() for digit in range(10)]) / features.var(axis=0).sum()
 
-    assert within_share(24) < 0.6 * within_share(0)
+    assert within_share(60) < 0.6 * within_share(0)
 
 
 @pytest.mark.parametrize("recipe", ["auto", "paper"])

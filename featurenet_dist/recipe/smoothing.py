@@ -1,0 +1,109 @@
+"""Draws the communities of a graph together and apart, by a heavy-tailed similarity as in LargeVis and UMAP.
+
+Each step moves every node toward its neighbours and away from a few random nodes. A link that has grown long pulls
+less, so communities let go of each other. All nodes move from the same positions, so threads do not change the result.
+"""
+
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.kernels.combine import combine
+from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.parallel import frozen, on_threads
+from featurenet_dist.kernels.random import STEP, below, mix, stream
+from featurenet_dist.kernels.simd import (
+    LANES,
+    aligned_zeros,
+    element,
+    load,
+    multiply_add,
+    padded,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+from featurenet_dist.recipe.blend import spread
+from featurenet_dist.recipe.eigen import leading_eigenvectors
+from featurenet_dist.tasks import spans
+
+#: The spread that the vectors start with, where a link of length one pulls half as hard as a short one.
+START_SPREAD = 3.0
+MOMENTUM, REPULSION, STRANGERS = 0.8, 4.0, 8
+#: Strangers come from a pool drawn at each step, which stays in the cache.
+POOL = 4096
+SMOOTHING_STREAMS = 4
+AHEAD = 16
+
+
+def smoothed(vectors: np.ndarray, graph: sp.csr_array, steps: int, d: int, threads: int) -> np.ndarray:
+    """The vectors after `steps`, in their `d` leading directions. Call it with BLAS on one thread."""
+    if steps == 0:
+        return vectors
+    centred = vectors - vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+    directions, _ = leading_eigenvectors(centred.T @ centred, d)
+    n, d = len(vectors), directions.shape[1]
+    now, before = aligned_zeros(n, padded(d)), aligned_zeros(n, padded(d))
+    now[:, :d] = combine(centred, directions, threads, np.float32)
+    now *= START_SPREAD / spread(now)
+    before[:] = now
+    links, rng = (
+        (frozen(graph.indptr, np.int64), frozen(graph.indices, np.int32), frozen(graph.data)),
+        np.random.default_rng(0),
+    )
+    for step in range(steps):
+        move = partial(_move, *links, now, now[rng.integers(n, size=POOL)], 1 - 0.9 * step / steps, step, before)
+        on_threads(move, spans(n, 8192), threads)
+        now, before = before, now
+    return now[:, :d]
+
+
+@kernel
+def _move(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    now: np.ndarray,
+    pool: np.ndarray,
+    rate: float,
+    step: int,
+    before: np.ndarray,
+    span: tuple[int, int],
+) -> None:
+    """Overwrite a span of the previous positions with the next."""
+    width, force = now.shape[1], np.zeros(now.shape[1], np.float32)
+    for node in range(*span):
+        here, strength = node * width, np.float32(0)
+        for entry in range(indptr[node], indptr[node + 1]):
+            prefetch(now, element(indices, min(entry + AHEAD, len(indices) - 1)) * width)
+            there, weight = element(indices, entry) * width, element(weights, entry)
+            _pull(now, here, now, there, weight / (np.float32(1) + _squared_gap(now, here, now, there)), force)
+            strength += weight
+        state = stream(step, SMOOTHING_STREAMS, node)
+        for _ in range(STRANGERS):
+            state += STEP
+            there = below(mix(state), POOL) * width
+            gap = _squared_gap(now, here, pool, there)
+            _pull(now, here, pool, there, -strength * (REPULSION / STRANGERS) / ((0.1 + gap) * (1 + gap)), force)
+        for k in range(0, width, LANES):
+            position = load(now, here + k)
+            coasting = multiply_add(splat(MOMENTUM), position - load(before, here + k), position)
+            store(before, here + k, multiply_add(splat(rate / strength), load(force, k), coasting))
+            store(force, k, splat(0))
+
+
+@kernel(forceinline=True)
+def _squared_gap(now: np.ndarray, here: int, others: np.ndarray, there: int) -> np.float32:
+    squares = splat(0)
+    for k in range(0, now.shape[1], LANES):
+        gap = load(others, there + k) - load(now, here + k)
+        squares = multiply_add(gap, gap, squares)
+    return total(squares)
+
+
+@kernel(forceinline=True)
+def _pull(now: np.ndarray, here: int, others: np.ndarray, there: int, strength: float, force: np.ndarray) -> None:
+    for k in range(0, now.shape[1], LANES):
+        store(force, k, multiply_add(splat(strength), load(others, there + k) - load(now, here + k), load(force, k)))
