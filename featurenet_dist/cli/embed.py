@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
 
     if args.dry_run:
-        plan = pipeline.estimate(data, settings, stored=bool(args.run))
+        plan = pipeline.estimate(data, settings, bool(args.run), args.supervised)
         print_result(args, asdict(plan), plan.describe())
         return
     with pipeline.fitting(data, settings, args.run, args.supervised, source_of(args)) as model:

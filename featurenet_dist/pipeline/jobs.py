@@ -65,10 +65,10 @@ def train(run: Any, changes: Mapping[str, Any]) -> Model:
         return Model(stages.run)
 
 
-def estimate(data: Dataset, settings: Settings, stored: bool) -> Plan:
+def estimate(data: Dataset, settings: Settings, stored: bool, supervised: bool = False) -> Plan:
     """What a job would need, without starting it."""
     intake = _take_in(data, settings, ThreadEngine(usable_cores(settings.n_jobs)))
-    return plan(intake.rows, intake.nodes, settings, stored or wants_cluster(settings), always_sample=True)
+    return plan(intake.rows, intake.nodes, settings, stored or wants_cluster(settings), supervised, always_sample=True)
 
 
 def same_data(run: AnyRun, X: Any) -> bool:
@@ -91,11 +91,11 @@ def _linked(
             rows = _within_reach(as_rows(data.X), run, engine, stack)
             intake = take_in(rows, settings, engine, data.row_names, data.column_names)
             if settings.memory:
-                plan(intake.rows, intake.nodes, settings.replace(n_jobs=1), stored=True)
+                plan(intake.rows, intake.nodes, settings.replace(n_jobs=1), True, supervised)
         else:
             # Checked and planned first, so that a job which cannot run starts nothing and makes no folder.
             intake = _take_in(data, settings, ThreadEngine(usable_cores(settings.n_jobs)))
-            planned = plan(intake.rows, intake.nodes, settings, stored=bool(location) or wants_cluster(settings))
+            planned = plan(intake.rows, intake.nodes, settings, bool(location) or wants_cluster(settings), supervised)
             if planned.spills and not location:
                 location = Path(folders.enter_context(tempfile.TemporaryDirectory(prefix="featurenet-"))) / "run.zarr"
             run = _open(location, stack) if location else MemoryRun()

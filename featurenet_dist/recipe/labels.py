@@ -8,6 +8,7 @@ from featurenet_dist.errors import InputError
 from featurenet_dist.settings import Settings
 
 UNLABELLED = -1
+MAX_CLASSES = 1000
 
 
 def class_codes(labels: Any, settings: Settings) -> np.ndarray:
@@ -23,4 +24,8 @@ def class_codes(labels: Any, settings: Settings) -> np.ndarray:
     ]
     if len(numbers) < 2:
         raise InputError(f"The labelled rows have {len(numbers)} class, and supervised features need at least 2.")
+    if len(numbers) > MAX_CLASSES:
+        raise InputError(
+            f"The labels have {len(numbers)} values, and the limit is {MAX_CLASSES}. Group them into classes."
+        )
     return np.array(codes)

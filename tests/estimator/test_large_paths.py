@@ -44,7 +44,7 @@ def test_spilling_to_disk_changes_nothing(some_digits, recipe, monkeypatch, tmp_
     X, y = some_digits
     expected = FeatureNet(recipe=recipe).fit(X)
     planned = pipeline.jobs.plan
-    monkeypatch.setattr(pipeline.jobs, "plan", lambda *args, stored: planned(*args, stored=True))
+    monkeypatch.setattr(pipeline.jobs, "plan", lambda *args: planned(*args[:3], stored=True))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pipeline.fitting(X, Settings(recipe=recipe)) as model:
         assert model.run.location.startswith(str(tmp_path))
