@@ -1,6 +1,7 @@
 """Parse the command line, run one subcommand, and turn a user's mistake into one message."""
 
 import argparse
+import gc
 import logging
 import signal
 import sys
@@ -76,6 +77,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return _fail("Interrupted. With --run, the same command resumes.", status=128 + signal.SIGINT)
     return 0
+
+
+def program() -> int:
+    """`main`, for a process of its own. Collecting among the libraries' objects took a sixth of a small job's time."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _fail(message: str, status: int = 1) -> int:

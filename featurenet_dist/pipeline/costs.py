@@ -72,7 +72,7 @@ class Costs:
         training = graph + n * (4 * width + 4 * workers + 64) + buffers
         finishing = (points + 2 * self.list_bytes) * self.auto + 3 * width * n_rows + 8 * links * (not spills)
         if self.supervised:
-            finishing += max(self._components(MAX_COMPONENTS), 56 * MAX_COMPONENTS * min(n, MAX_ROWS))
+            finishing += max(self._components(MAX_COMPONENTS), 72 * MAX_COMPONENTS * min(n, MAX_ROWS))
 
         peak = kept + 64 * n_rows + max(linking, training, finishing)
         if wants_cluster(self.settings):

@@ -1,16 +1,20 @@
 """Ridge regression onto the classes, with its strength and its blend of inputs chosen by leave-one-out error."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
+from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.recipe.eigen import leading_eigenvectors
 
 #: Relative to the mean squared length of a row.
 PENALTIES = np.logspace(-3, 2, 11)
 
 
-def class_directions(features: np.ndarray, classes: np.ndarray, weightings: Iterable[np.ndarray], d: int) -> np.ndarray:
+def class_directions(
+    features: np.ndarray, classes: np.ndarray, weightings: Sequence[np.ndarray], d: int, threads: int
+) -> np.ndarray:
     """Coefficients, shape (columns, at most d), of the combinations of centred `features` that predict the classes.
 
     Each of the `weightings` scales the columns. Fits are averaged by their leave-one-out error, which is steadier than
@@ -21,8 +25,9 @@ def class_directions(features: np.ndarray, classes: np.ndarray, weightings: Iter
     targets = np.eye(classes.max() + 1)[classes]
     targets -= targets.mean(axis=0)
     gram = features.T @ features
-    fits = [fit for weighting in weightings for fit in _fits(features, gram, targets, weighting)]
-    errors, solutions, agreements = map(np.array, zip(*fits, strict=True))
+    # Two at most, since each holds two copies of the features.
+    found = on_threads(lambda weighting: list(_fits(features, gram, targets, weighting)), weightings, min(threads, 2))
+    errors, solutions, agreements = map(np.array, zip(*chain(*found), strict=True))
     # The error's own uncertainty falls with the root of n.
     trust = np.exp(-3 * np.sqrt(n) * (errors / errors.min() - 1))
     coefficients, agreement = np.tensordot(trust, solutions, 1), np.tensordot(trust, agreements, 1)

@@ -43,7 +43,7 @@ class SupervisedRecipe(AutoRecipe):
             for linear in (lengths ** (1 - whiten) for whiten in WHITENINGS)
             for weight in GRAPH_WEIGHTS
         ]
-        directions = class_directions(inputs, classes[sample.chosen], weightings, plain.shape[1])
+        directions = class_directions(inputs, classes[sample.chosen], weightings, plain.shape[1], threads)
         directions /= [spread(column) for column in (inputs @ directions).T]
         of_scores, of_graph = np.split(directions, [len(lengths)])
         projection = sample.projection(sample.axes(scores / lengths**2 @ of_scores))
