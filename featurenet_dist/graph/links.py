@@ -60,7 +60,9 @@ def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, halve: boo
     for other in range(len(panels)):
         sources, targets, values = links = Links(**work.get("nearest", other))
         arriving = np.flatnonzero((start <= targets) & (targets < stop))
-        pieces += [Links(targets[arriving], sources[arriving], values[arriving])] + [links] * (other == panel)
+        pieces.append(Links(targets[arriving], sources[arriving], values[arriving]))
+        if other == panel:
+            pieces.append(links)
     sources, targets, values = map(np.concatenate, zip(*pieces, strict=True))
     # Going through CSC sorts each row by counting. The imaginary part counts the ends that chose a link.
     ends, shape = (sources - np.int32(start), targets), (stop - start, panels[-1][1])

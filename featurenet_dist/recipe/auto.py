@@ -16,18 +16,12 @@ from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.recipe.base import MAX_EXACT_NODES, UNFAMILIAR_SHARE, Placement, Recipe, query_spans
 from featurenet_dist.recipe.blend import PLACED_AMONG, Blend, fit_blend
 from featurenet_dist.recipe.components import MAX_ROWS, Projection, Sample
+from featurenet_dist.recipe.defaults import Choices
 from featurenet_dist.rows import Rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
 from featurenet_dist.tasks import Arrays, Engine
 
-#: With fewer rows than this, the later components are mostly noise, and are raised less.
-ROWS_TO_WHITEN = 200
-#: Between these numbers of rows, the defaults move from the first of each pair to the second.
-CROWDED_ROWS = (5_000, 50_000)
-#: So do the last two as the features asked for fall through this range.
-FEW_FEATURES = (4, 8)
-WHITENINGS, GRAPH_WEIGHTS, CROWDED_SMOOTHING = (0.75, 0.5), (0.7, 2.0), 60
 #: Components kept: enough to hold this share of the variance, within these bounds.
 WANTED_VARIANCE, MIN_LINEAR, MAX_LINEAR = 0.5, 50, 128
 GRAPH_DIMENSIONS = 32
@@ -40,13 +34,8 @@ class AutoRecipe(Recipe):
 
     @classmethod
     def causes(cls, settings: Settings) -> list[Any]:
-        return [
-            *super().causes(settings),
-            settings.scaling,
-            settings.n_linear,
-            settings.whiten,
-            _least_linear(settings),
-        ]
+        linear = [settings.scaling, settings.n_linear, settings.whiten, _least_linear(settings)]
+        return super().causes(settings) + linear
 
     @classmethod
     def is_approximate(cls, settings: Settings, n_nodes: int) -> bool:
@@ -77,29 +66,18 @@ class AutoRecipe(Recipe):
 
     @property
     def smoothing(self) -> int:
-        if self.settings.smoothing is not None:
-            return self.settings.smoothing
-        return round(CROWDED_SMOOTHING * self._trust)
-
-    @property
-    def graph_weight(self) -> float:
-        if self.settings.graph_weight is not None:
-            return self.settings.graph_weight
-        return round(float(np.interp(self._trust, [0, 1], GRAPH_WEIGHTS)), 3)
+        return self._choices(self.facts["scaling"]).smoothing
 
     def chosen(self) -> dict[str, Any]:
-        linear = {
-            "scaling": self.facts["scaling"],
-            "n_linear": self.facts["n_linear"],
-            "whiten": self._whiten(self.facts["scaling"]),
-        }
-        return super().chosen() | linear | {"graph_weight": self.graph_weight, "smoothing": self.smoothing}
+        choices = self._choices(self.facts["scaling"])
+        ruled = {name: getattr(choices, name) for name in ("scaling", "whiten", "graph_weight", "smoothing")}
+        return super().chosen() | ruled | {"n_linear": self.facts["n_linear"]}
 
     def finish(self, vectors: np.ndarray, nodes: Nodes, threads: int) -> tuple[np.ndarray, Arrays]:
         components, lists = self._node_rows(nodes, np.asarray), self.lists(PLACED_AMONG + 1)
         sample = sample_of(np.arange(len(nodes)), MAX_ROWS)
-        d = self.settings.n_components
-        blend = fit_blend(vectors, components, sample, lists.of(nodes.rows[sample]), self.graph_weight, d)
+        d, graph_weight = self.settings.n_components, self._choices(self.facts["scaling"]).graph_weight
+        blend = fit_blend(vectors, components, sample, lists.of(nodes.rows[sample]), graph_weight, d)
         del components
         tasks = query_spans(len(nodes.of_row), self.searches_cells)
 
@@ -107,9 +85,8 @@ class AutoRecipe(Recipe):
             part = self.work.get("components", task)
             return blend.apply(part["rows"], lists.of(slice(*tasks[task]))), part["distances"]
 
-        features, distances = map(
-            np.concatenate, zip(*on_threads(finish_part, range(len(tasks)), threads), strict=True)
-        )
+        parts = on_threads(finish_part, range(len(tasks)), threads)
+        features, distances = map(np.concatenate, zip(*parts, strict=True))
         radius = FAR_OUT * np.quantile(distances[nodes.rows], 1 - UNFAMILIAR_SHARE, method="higher")
         return features, blend._asdict() | {"radius": np.array(radius)}
 
@@ -129,29 +106,13 @@ class AutoRecipe(Recipe):
     def part_names(self) -> list[str]:
         return [*super().part_names(), self.kept.name("projection")]
 
-    @property
-    def _trust(self) -> float:
-        """From 0 to 1: how far the graph should rule, because rows are many or too few features hold a projection."""
-        return max(self._crowding(self.facts["scaling"]), np.interp(self.settings.n_components, FEW_FEATURES, [1, 0]))
-
-    def _crowding(self, scaling: str) -> float:
-        """From 0 to 1: how densely the rows cover their space, so that the graph knows more than any projection.
-
-        Counts of words or genes vary in too many directions ever to be covered.
-        """
-        return float(np.interp(np.log(self.facts["n_nodes"]), np.log(CROWDED_ROWS), [0, 1])) * (scaling != "counts")
-
-    def _whiten(self, scaling: str) -> float:
-        if self.settings.whiten is not None:
-            return self.settings.whiten
-        full = np.interp(self._crowding(scaling), [0, 1], WHITENINGS)
-        return round(float(full) * min(1, self.facts["n_nodes"] / ROWS_TO_WHITEN), 3)
+    def _choices(self, scaling: str) -> Choices:
+        return Choices(self.settings, self.facts["n_nodes"], scaling)
 
     def _sample(self, rows: Rows, candidates: np.ndarray) -> Sample:
         scaling = "ranks" if self.settings.metric == "spearman" else self.facts.get("scaling", self.settings.scaling)
-        return Sample(
-            rows, candidates, scaling, self.settings.metric != "cosine", lambda scaling: 1 - self._crowding(scaling)
-        )
+        centred = self.settings.metric != "cosine"
+        return Sample(rows, candidates, scaling, centred, lambda found: self._choices(found).evening)
 
     def _fit_projection(self, rows: Rows, nodes: Nodes, threads: int) -> Arrays:
         sample, least = self._sample(rows, nodes.rows), _least_linear(self.settings)
@@ -161,9 +122,9 @@ class AutoRecipe(Recipe):
         enough = 1 + np.searchsorted(np.cumsum(variances), WANTED_VARIANCE * sample.total_variance)
         count = min(self.settings.n_linear or max(least, enough), len(variances))
         axes = np.ascontiguousarray(axes[:, :count])
-        axes /= (np.sqrt(len(sample.chosen)) * variances[:count] ** ((1 + self._whiten(sample.scaling)) / 2)).astype(
-            np.float32
-        )
+        # Each axis comes with a length of its deviation times the root of the rows.
+        power = (1 + self._choices(sample.scaling).whiten) / 2
+        axes /= (np.sqrt(len(sample.chosen)) * variances[:count] ** power).astype(np.float32)
         return sample.projection(axes)._asdict() | {"scaling": np.array([sample.scaling], object)}
 
     def _node_rows(self, nodes: Nodes, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

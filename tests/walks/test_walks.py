@@ -73,3 +73,14 @@ def test_walk_numbers_go_past_32_bits(weights):
     near, later = walks_on(weights, 1, 1, (0, 9)), walks_on(weights, 1, 1, (far, far + 9))
     assert np.array_equal(near[:, 0], later[:, 0])
     assert not np.array_equal(near, later)
+
+
+def test_links_may_lie_past_32_bit_offsets(weights, tmp_path):
+    walker, far = Walker(0.5, 2, 20, 0), 2**31 + 5
+    tables = walker.with_starts(walk_tables(sp.csr_array(weights)))
+    moved = {**tables, "indptr": tables["indptr"] + far}
+    for name in ("indices", "weights", "alias"):  # files with a hole, which takes no space
+        small = tables[name]
+        moved[name] = np.memmap(tmp_path / name, small.dtype, "w+", shape=(far + len(small), *small.shape[1:]))
+        moved[name][far:] = small
+    assert np.array_equal(walker(moved, (0, 200)), walker(tables, (0, 200)))

@@ -1,0 +1,60 @@
+"""The rules by which the default recipe fills in the settings that were left open. None of them sees a label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurenet_dist.settings import Settings
+
+#: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
+CROWDED_ROWS = (5_000, 50_000)
+WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.7, 2.0), (0, 60)
+#: The graph also takes over as the features asked for fall through this range.
+FEW_FEATURES = (4, 8)
+#: With fewer rows than this, the later components are mostly noise, and are raised less.
+ROWS_TO_WHITEN = 200
+
+
+@dataclass(frozen=True)
+class Choices:
+    settings: Settings
+    n_nodes: int
+    scaling: str
+
+    @property
+    def evening(self) -> float:
+        """How far the columns are evened out, from 0 to 1."""
+        return 1 - self._crowding
+
+    @property
+    def whiten(self) -> float:
+        if self.settings.whiten is not None:
+            return self.settings.whiten
+        return round(_between(WHITENINGS, self._crowding) * min(1, self.n_nodes / ROWS_TO_WHITEN), 3)
+
+    @property
+    def graph_weight(self) -> float:
+        given = self.settings.graph_weight
+        return round(_between(GRAPH_WEIGHTS, self._trust), 3) if given is None else given
+
+    @property
+    def smoothing(self) -> int:
+        given = self.settings.smoothing
+        return round(_between(SMOOTHINGS, self._trust)) if given is None else given
+
+    @property
+    def _crowding(self) -> float:
+        """From 0 to 1: how densely the rows cover their space, so that the graph knows more than any projection.
+
+        Counts of words or genes vary in too many directions ever to be covered.
+        """
+        return float(np.interp(np.log(self.n_nodes), np.log(CROWDED_ROWS), [0, 1])) * (self.scaling != "counts")
+
+    @property
+    def _trust(self) -> float:
+        """From 0 to 1: how far the graph should rule, because rows are many or too few features hold a projection."""
+        return max(self._crowding, float(np.interp(self.settings.n_components, FEW_FEATURES, [1, 0])))
+
+
+def _between(ends: tuple[float, float], share: float) -> float:
+    return float(np.interp(share, [0, 1], ends))
