@@ -12,7 +12,7 @@ from featurenet_dist import FeatureNet, SupervisedFeatureNet
 from featurenet_dist.evaluation import evaluate_refitting
 from featurenet_dist.methods import make_method
 
-#: The recipe was developed on the other sets. These only confirm it.
+#: The recipe was developed on the other sets. These confirm it, though allaml prompted its rule for under 200 rows.
 CONFIRMING = ("spambase", "pbmc68k_reduced", "allaml", "warpar10p", "coil20")
 PARTS = {
     "developed on": [name for name in SMALL_SUITE if name not in CONFIRMING],
@@ -108,7 +108,7 @@ def ablation():
     def constant(name, value):
         return patch(f"featurenet_dist.recipe.{name}", value)
 
-    alone = constant("blend.BORROWED", 0)
+    alone = constant("defaults.BORROWED", 0)
     variants = {
         "The default recipe": ({}, None),
         "The linear part alone, with no graph": ({"graph_weight": 0}, alone),

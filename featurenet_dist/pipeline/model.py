@@ -13,7 +13,7 @@ from featurenet_dist.graph.blocks import rows_holding
 from featurenet_dist.graph.census import survey
 from featurenet_dist.recipe import Recipe, recipe_for
 from featurenet_dist.recipe.base import Placement, query_spans
-from featurenet_dist.recipe.missing import ImputedRows, refuse_missing
+from featurenet_dist.recipe.missing import ImputedRows, all_finite, refuse_missing
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
@@ -64,7 +64,7 @@ class Model:
             )
         if "means" in self._columns:
             rows = ImputedRows(rows, self._columns["means"])
-        elif rows.dtype.kind == "f":
+        elif not all_finite(rows):
             remedy = "Fill them, or fit the model with --impute mean (impute='mean')."
             refuse_missing(rows, survey(rows, engine).n_bad, row_names, self.column_names, remedy)
         recipe, output = self._recipe, self._output

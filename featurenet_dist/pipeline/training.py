@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -43,10 +44,10 @@ class Training:
         return spans(self.n_walks, per_round * max(1, wanted // per_round))
 
     def store_walks(self, tables: Arrays, engine: Engine, stored: Stage) -> None:
-        missing = [span for span in self.shards if not stored.has("walks", span)]
-        with closing(engine.stream(self.walker, self.walker.with_starts(tables), missing)) as shards:
-            for span, walks in zip(missing, track(shards, "Walking", len(missing)), strict=True):
-                stored.put("walks", {"walks": walks}, span)
+        """Whoever makes a shard also writes it, so that no one machine handles them all."""
+        task, shards = partial(_store_shard, self.walker, stored), self.shards
+        for _ in track(engine.stream(task, self.walker.with_starts(tables), shards), "Walking", len(shards)):
+            pass
 
     def vectors(
         self, tables: Arrays, engine: Engine, checkpoints: Stage | None = None, stored: Stage | None = None
@@ -79,6 +80,11 @@ class Training:
         for (start, _), walks in zip(counted, islice(source, len(counted)), strict=True):
             visits += np.bincount(walks[: self.n_nodes - start].ravel(), minlength=self.n_nodes)
         return visits
+
+
+def _store_shard(walker: Walker, stored: Stage, tables: Arrays, span: tuple[int, int]) -> None:
+    if not stored.has("walks", span):
+        stored.put("walks", {"walks": walker(tables, span)}, span)
 
 
 def _train(model: SkipGram, shards: Iterator[np.ndarray], visits: np.ndarray, checkpoints: Stage | None) -> np.ndarray:

@@ -76,8 +76,8 @@ class AutoRecipe(Recipe):
     def finish(self, vectors: np.ndarray, nodes: Nodes, threads: int) -> tuple[np.ndarray, Arrays]:
         components, lists = self._node_rows(nodes, np.asarray), self.lists(PLACED_AMONG + 1)
         sample = sample_of(np.arange(len(nodes)), MAX_ROWS)
-        d, graph_weight = self.settings.n_components, self._choices(self.facts["scaling"]).graph_weight
-        blend = fit_blend(vectors, components, sample, lists.of(nodes.rows[sample]), graph_weight, d)
+        d, choices = self.settings.n_components, self._choices(self.facts["scaling"])
+        blend = fit_blend(vectors, components, sample, lists.of(nodes.rows[sample]), choices, d)
         del components
         tasks = query_spans(len(nodes.of_row), self.searches_cells)
 

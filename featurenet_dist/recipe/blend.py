@@ -7,12 +7,11 @@ import numpy as np
 from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.graph.shortlist import NOBODY
 from featurenet_dist.kernels.combine import combine, combine_listed
+from featurenet_dist.recipe.defaults import Choices
 from featurenet_dist.recipe.eigen import leading_eigenvectors
 
 #: A row is placed among this many nodes. The next one marks where the weights reach zero.
 PLACED_AMONG = 8
-#: The share of a row's components that is replaced by its neighbours' mean, which averages noise away.
-BORROWED = 0.5
 
 
 class Blend(NamedTuple):
@@ -37,23 +36,24 @@ def neighbour_means(table: np.ndarray, neighbours: Neighbours) -> np.ndarray:
 
 
 def fit_blend(
-    vectors: np.ndarray, components: np.ndarray, sample: np.ndarray, neighbours: Neighbours, graph_weight: float, d: int
+    vectors: np.ndarray, components: np.ndarray, sample: np.ndarray, neighbours: Neighbours, choices: Choices, d: int
 ) -> Blend:
     """Keep the `d` leading directions of the linear and the graph features, side by side.
 
     `vectors` and `components` have a row for each node, and `neighbours` one for each node of the `sample`.
     """
-    linear = (1 - BORROWED) * components[sample] + BORROWED * neighbour_means(components, neighbours)
+    borrowed = choices.borrowed
+    linear = (1 - borrowed) * components[sample] + borrowed * neighbour_means(components, neighbours)
     graph = neighbour_means(vectors, neighbours)
-    linear_scale, graph_scale = 1 / spread(linear), graph_weight / spread(graph)
+    linear_scale, graph_scale = 1 / spread(linear), choices.graph_weight / spread(graph)
     joined = np.hstack([linear * linear_scale, graph * graph_scale])
     mean = joined.mean(axis=0)
     joined -= mean
     directions, _ = leading_eigenvectors(joined.T @ joined, d)
     from_linear, from_graph = np.split(directions, [components.shape[1]])
-    table = combine(components, BORROWED * linear_scale * from_linear, dtype=np.float32)
+    table = combine(components, borrowed * linear_scale * from_linear, dtype=np.float32)
     table += combine(vectors, graph_scale * from_graph, dtype=np.float32)
-    return Blend(table, ((1 - BORROWED) * linear_scale * from_linear).astype(np.float32), mean @ directions)
+    return Blend(table, ((1 - borrowed) * linear_scale * from_linear).astype(np.float32), mean @ directions)
 
 
 def spread(features: np.ndarray) -> float:

@@ -11,8 +11,9 @@ CROWDED_ROWS = (5_000, 50_000)
 WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.7, 2.0), (0, 60)
 #: The graph also takes over as the features asked for fall through this range.
 FEW_FEATURES = (4, 8)
-#: With fewer rows than this, the later components are mostly noise, and are raised less.
-ROWS_TO_WHITEN = 200
+#: With fewer rows than this, later components and neighbours are mostly noise, and the recipe leans toward plain PCA.
+ENOUGH_ROWS = 200
+BORROWED = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,26 @@ class Choices:
     def whiten(self) -> float:
         if self.settings.whiten is not None:
             return self.settings.whiten
-        return round(_between(WHITENINGS, self._crowding) * min(1, self.n_nodes / ROWS_TO_WHITEN), 3)
+        return round(_between(WHITENINGS, self._crowding) * self._plenty, 3)
 
     @property
     def graph_weight(self) -> float:
-        given = self.settings.graph_weight
-        return round(_between(GRAPH_WEIGHTS, self._trust), 3) if given is None else given
+        given, ends = self.settings.graph_weight, (GRAPH_WEIGHTS[0] * self._plenty**0.5, GRAPH_WEIGHTS[1])
+        return round(_between(ends, self._trust), 3) if given is None else given
+
+    @property
+    def borrowed(self) -> float:
+        """The share of a row's components that is replaced by its neighbours' mean, which averages noise away."""
+        return BORROWED * self._plenty
 
     @property
     def smoothing(self) -> int:
         given = self.settings.smoothing
         return round(_between(SMOOTHINGS, self._trust)) if given is None else given
+
+    @property
+    def _plenty(self) -> float:
+        return min(1, self.n_nodes / ENOUGH_ROWS)
 
     @property
     def _crowding(self) -> float:

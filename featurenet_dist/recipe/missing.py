@@ -7,12 +7,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.graph.blocks import blocks_of, canonical
+from featurenet_dist.graph.blocks import blocks_of, canonical, fetch
 from featurenet_dist.graph.census import task_spans
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.tasks import Engine
 
 Names = Sequence[str] | None
+
+
+def all_finite(rows: Rows) -> bool:
+    blocks = fetch(rows, np.arange(len(rows))) if rows.dtype.kind == "f" else ()
+    return all(np.isfinite(block.data if rows.sparse else block).all() for block in blocks)
 
 
 def refuse_missing(rows: Rows, n_bad: np.ndarray, row_names: Names, column_names: Names, remedy: str) -> None:

@@ -17,7 +17,7 @@ NOISE_POWER = 0.75
 #: smaller shards, since its rows are seldom reused and a shard's private copies should fit in the cache.
 VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_000, 10_000, 32_768
 #: Nodes for each shard, and for each lane. A small graph has too few to keep many walks apart.
-NODES_PER_SHARD, MAX_SHARDS, NODES_FOR_TWO_SHARDS, NODES_PER_LANE = 4096, 32, 256, 8
+NODES_PER_SHARD, MAX_SHARDS, NODES_FOR_TWO_SHARDS, NODES_PER_LANE = 4096, 32, 256, 4
 #: The copies of a row in tiles that may each take a full step, and the visits after which a shard has settled a row.
 UNDAMPED_COPIES, VISITS_TO_SETTLE = 2.0, 8.0
 

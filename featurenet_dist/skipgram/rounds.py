@@ -23,7 +23,7 @@ NEGATIVE_STREAMS, WINDOW_STREAMS = 2, 3
 CLAIMED, FINISHED, N_COUNTERS = 0, 16, 32
 SPINS_BEFORE_YIELD = 200_000
 #: How many rows ahead to ask memory for.
-AHEAD = 16
+AHEAD = 32
 
 
 class Job(NamedTuple):
@@ -146,8 +146,9 @@ def _draw_negatives(noise: np.ndarray, state: np.uint64, negatives: np.ndarray) 
 def _copy_rows(weights: np.ndarray, touched: np.ndarray, count: int, private: np.ndarray) -> None:
     width = weights.shape[1]
     for row in range(1, count):
-        prefetch(weights, element(touched, min(row + AHEAD, count - 1)) * width)
+        soon = element(touched, min(row + AHEAD, count - 1))
         for column in range(0, width, LANES):
+            prefetch(weights, soon * width + column)
             store(private, row * width + column, load(weights, element(touched, row) * width + column))
 
 
@@ -158,9 +159,11 @@ def _keep_changes(
     width = weights.shape[1]
     for row in range(1, count):
         node = element(touched, row)
-        prefetch(weights, element(touched, min(row + AHEAD, count - 1)) * width)
+        soon = element(touched, min(row + AHEAD, count - 1))
+        prefetch(damping, 2 * soon)
         kept = splat(element(damping, 2 * node + 1))
         for column in range(0, width, LANES):
+            prefetch(weights, soon * width + column)
             at = row * width + column
             store(private, at, (load(private, at) - load(weights, node * width + column)) * kept)
 
@@ -180,9 +183,9 @@ def _merge(job: Job, mine: np.ndarray, merger: int, n_mergers: int) -> None:
                 count += (low <= element(touched, row)) & (element(touched, row) < high)
             for i in range(count):
                 soon = element(mine, min(i + AHEAD, count - 1))
-                prefetch(weights, element(touched, soon) * width)
-                prefetch(changes, soon * width)
                 row = element(mine, i)
                 for column in range(0, width, LANES):
+                    prefetch(weights, element(touched, soon) * width + column)
+                    prefetch(changes, soon * width + column)
                     at = element(touched, row) * width + column
                     store(weights, at, load(weights, at) + load(changes, row * width + column))
