@@ -108,7 +108,7 @@ def test_neither_workers_nor_interruptions_change_a_search_or_repeat_work(digits
 def test_with_shuffled_labels_the_estimate_is_at_chance_and_the_selection_is_not(digits, tmp_path, grid):
     options = {"recipe": "paper", "k": [1, 2, 3, 5], "tau": [0.8, 0.85, 0.9, 0.95], "p": [0.5, 1, 2], "q": 1, "C": 1}
     results = []
-    for seed in range(8):
+    for seed in range(32):  # one shuffle's estimate has a deviation of about 0.07
         labels = np.random.default_rng(seed).permutation(np.arange(100) % 2)
         budget = {"grid": True} if grid else {"trials": 14}
         results.append(tune(digits[0][:100], labels, tmp_path / str(seed), n_folds=5, **budget, **options, **QUICK))
