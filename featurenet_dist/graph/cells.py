@@ -12,16 +12,19 @@ from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.tasks import spans
 
 SAMPLE_PER_CELL, ITERATIONS = 48, 6
-#: Recall is the share of each row's 10 true neighbours that is found. One sample chooses how many cells to probe, and
-#: another measures the result.
-RECALL_NEIGHBOURS, RECALL_SAMPLE, WANTED_RECALL = 10, 1024, 0.95
+#: Recall is the share of each row's 10 true neighbours that is found. One sample chooses the margin, and another
+#: measures the result. The misses fall on rows between classes, so a recall of 0.95 cost accuracy.
+RECALL_NEIGHBOURS, RECALL_SAMPLE, WANTED_RECALL = 10, 1024, 0.98
+#: The cells that every row probes, so that it finds enough neighbours.
 MIN_PROBES = 4
+QUERIES_AT_ONCE = 256
 
 
 class Cells(NamedTuple):
     centres: np.ndarray
     of_point: np.ndarray
     probes: int
+    margin: float
     recall: float
 
 
@@ -41,10 +44,30 @@ def find_cells(points: np.ndarray, threads: int) -> Cells:
 
     tried = points[rng.integers(len(points), size=2 * RECALL_SAMPLE)]
     truth = _search(tried, points, min(RECALL_NEIGHBOURS + 1, len(points)), threads).nodes[:, 1:]  # after itself
-    probed_as = np.argsort(_search(tried, centres, len(centres), threads).nodes, axis=1)
-    needed = 1 + np.take_along_axis(probed_as, of_point[truth], axis=1)
-    probes = int(min(max(np.quantile(needed[:RECALL_SAMPLE], WANTED_RECALL), MIN_PROBES), len(centres)))
-    return Cells(centres, of_point, probes, float(np.mean(needed[RECALL_SAMPLE:] <= probes)))
+    needed = np.take_along_axis(_detours(tried, centres.T), of_point[truth], axis=1)
+    probes, margin = min(MIN_PROBES, len(centres)), float(np.quantile(needed[:RECALL_SAMPLE], WANTED_RECALL))
+    found = np.take_along_axis(cells_to_probe(tried, centres, probes, margin).toarray(), of_point[truth], axis=1)
+    return Cells(centres, of_point, probes, margin, float(found[RECALL_SAMPLE:].mean()))
+
+
+def cells_to_probe(queries: np.ndarray, centres: np.ndarray, probes: int, margin: float) -> sp.csr_array:
+    """Queries × cells: the nearest `probes` cells, and any that is within `margin` of being the nearest.
+
+    A row in the middle of a cluster thus searches few cells, and one between clusters many.
+    """
+    columns, found = np.ascontiguousarray(centres.T), []
+    for start, stop in spans(len(queries), QUERIES_AT_ONCE):
+        detours = _detours(queries[start:stop], columns)
+        limits = np.maximum(np.partition(detours, probes - 1)[:, probes - 1 : probes], margin)
+        found.append(start * len(centres) + np.flatnonzero(detours <= limits))
+    asking, cells = np.divmod(np.concatenate(found), len(centres))
+    return sp.csr_array((np.ones(len(cells), bool), (asking, cells)), shape=(len(queries), len(centres)))
+
+
+def _detours(queries: np.ndarray, centres_as_columns: np.ndarray) -> np.ndarray:
+    """How much further from each query each centre is than the nearest."""
+    distances = np.sqrt(np.abs(1 - combine(queries, centres_as_columns, dtype=np.float32)))
+    return distances - distances.min(axis=1, keepdims=True)
 
 
 def _search(queries: np.ndarray, points: np.ndarray, k: int, threads: int) -> Neighbours:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 
-from featurenet_dist.graph.cells import find_cells
+from featurenet_dist.graph.cells import cells_to_probe, find_cells
 from featurenet_dist.graph.layout import MAX_PANEL_VALUES
 from featurenet_dist.graph.nearest import Neighbours, nearest, search_points
 from featurenet_dist.graph.panels import panel_length
@@ -24,20 +23,21 @@ class Index:
     width: int
     probes: int | None = None
     recall: float | None = None
+    margin: float = 0.0
 
     @classmethod
     def build(cls, stage: Stage, points: np.ndarray, approximate: bool, threads: int) -> "Index":
         """Store unit-length float32 `points`, unless an earlier attempt has."""
         panels = spans(len(points), max(1, MAX_PANEL_VALUES // 2 // points.shape[1]))
-        order, probes, recall = np.arange(len(points)), None, None
+        order, search = np.arange(len(points)), {}
         if approximate:
             cells = stage.once("cells", lambda: _cells_part(points, threads))
-            order, probes, recall = cells["nodes"], int(cells["probes"]), float(cells["recall"])
-            log.info("Neighbours are approximate: recall %.3f on a sample, from %d cells a row.", recall, probes)
+            order, search = cells["nodes"], {name: cells[name].item() for name in ("probes", "recall", "margin")}
+            log.info("Neighbours are approximate: recall %.3f on a sample.", search["recall"])
         for number, (start, stop) in enumerate(panels):
             if not stage.has("points", number):
                 stage.put("points", {"points": points[order[start:stop]]}, number)
-        return cls(stage, len(panels), points.shape[1], probes, recall)
+        return cls(stage, len(panels), points.shape[1], **search)
 
     def facts(self) -> dict:
         """What a run records, from which `Index(stage, **facts)` is this index again."""
@@ -53,9 +53,7 @@ class Index:
             return nearest(queries, panels, k, self.width)
 
         cells, count = self.stage.get("cells"), panel_length(queries)
-        probed = nearest(queries, [{"points": cells["centres"]}], self.probes, self.width).nodes.ravel()
-        by_query = np.ones(len(probed), bool), probed, np.arange(count + 1) * self.probes
-        askers = sp.csr_array(by_query, shape=(count, len(cells["centres"]))).tocsc()
+        askers = cells_to_probe(queries["points"], cells["centres"], self.probes, self.margin).tocsc()
         lists, first = Shortlists.empty(count, k), 0
         for panel in panels:
             bounds = np.clip(cells["bounds"] - first, 0, panel_length(panel))
@@ -75,5 +73,6 @@ def _cells_part(points: np.ndarray, threads: int) -> Arrays:
         "nodes": np.argsort(cells.of_point, kind="stable").astype(np.int32),
         "bounds": np.r_[0, np.cumsum(np.bincount(cells.of_point, minlength=len(cells.centres)))],
         "probes": np.array(cells.probes),
+        "margin": np.array(cells.margin),
         "recall": np.array(cells.recall),
     }

@@ -35,7 +35,8 @@ class _CompileNotice(event.Listener):
     told = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("featurenet_dist."):
+        module = started.data["dispatcher"].py_func.__module__ or ""  # others' generated functions have none
+        if not self.told and module.startswith("featurenet_dist."):
             self.told = True
             log.warning("Compiling kernels for this machine. This happens once; later runs reuse them.")
 
