@@ -25,13 +25,13 @@ def graph_of(X, **settings):
 
 
 def graph_to_features(graph, threads=2, d=16, **settings):
-    return Training(Settings(**settings), graph.shape[0], d).vectors(walk_tables(graph, threads), ThreadEngine(threads))
+    return Training(Settings(**settings), graph.shape[0], d).vectors(partial(walk_tables, graph), ThreadEngine(threads))
 
 
 def walks_of(graph, threads=2, **settings):
     training = Training(Settings(**settings), graph.shape[0], 16)
     tables = training.walker.with_starts(walk_tables(graph, threads))
-    return list(ThreadEngine(threads).stream(training.walker, tables, training.shards))
+    return list(ThreadEngine(threads).stream(training.walker, lambda _: tables, training.shards))
 
 
 def train_on(shards, n, d=16, threads=2):

@@ -8,6 +8,8 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Arrays = Mapping[str, np.ndarray]
+#: Makes the arrays that a machine's tasks share, on the given number of threads.
+Sharing = Callable[[int], Arrays]
 
 
 class Engine(Protocol):
@@ -24,9 +26,9 @@ class Engine(Protocol):
         """`task(item)` for each item, in order, with BLAS on one thread. `label` names the progress bar."""
 
     def stream(
-        self, task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+        self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:
-        """Yield `task(shared, item)` in order, only a bounded way ahead. Each machine holds `shared` once."""
+        """Yield `task(arrays, item)` in order, only a bounded way ahead. Each machine holds `share`'s arrays once."""
 
     def host(self, stage: Callable[["Engine"], Result], memory: int) -> Result:
         """Run a stage that needs one machine's cores and `memory` bytes. Its engine need only `stream`."""

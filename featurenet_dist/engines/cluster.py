@@ -10,7 +10,7 @@ from featurenet_dist.engines.trainer import host_on_node
 from featurenet_dist.engines.visibility import check_visible
 from featurenet_dist.errors import ClusterError
 from featurenet_dist.settings import Settings
-from featurenet_dist.tasks import Arrays, Engine, Item, Result
+from featurenet_dist.tasks import Arrays, Engine, Item, Result, Sharing
 
 #: What Dask and Ray hold when idle, with the kernels loaded: their servers, and each worker or actor.
 SERVERS_BYTES, PROCESS_BYTES = 500 * 10**6, 200 * 10**6
@@ -44,9 +44,10 @@ class LocalEngine:
         return self.dask().map(task, items, label, self.workers) if len(items) else []
 
     def stream(
-        self, task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+        self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:
-        yield from self.ray().stream(task, shared, items)
+        # Another Ray's nodes may not see this job's run.
+        yield from self.ray().stream(task, share, items, on_each_node=False)
 
     def host(self, stage: Callable[[Engine], Result], memory: int) -> Result:
         # The object store holds a second copy of what the stage shares. Starting a server again takes seconds, so
@@ -90,14 +91,14 @@ class RemoteEngine:
         return self._dask.map(task, items, label, self.workers) if len(items) else []
 
     def stream(
-        self, task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+        self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:
         """Outside `host`, the results come to this process, which must then be on one of Ray's nodes."""
         address = next(iter(self._dask.nodes().values())).ray
         if address is None:
             raise ClusterError(f"The cluster at {self._dask.address} has no Ray. Start it with `featurenet node`.")
         with ray_session(Settings(ray=address)) as session:
-            yield from session.stream(task, shared, items)
+            yield from session.stream(task, share, items, on_each_node=True)
 
     def host(self, stage: Callable[[Engine], Result], memory: int) -> Result:
         return host_on_node(self._dask, stage, memory)

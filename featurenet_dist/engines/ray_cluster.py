@@ -21,7 +21,7 @@ from featurenet_dist.engines.service import Service, private_folder
 from featurenet_dist.errors import ClusterError
 from featurenet_dist.progress import log
 from featurenet_dist.settings import Settings
-from featurenet_dist.tasks import Arrays, Item, Result
+from featurenet_dist.tasks import Arrays, Item, Result, Sharing
 
 SECONDS_WITHOUT_HEAD = 15
 SAFEGUARDS = {
@@ -57,11 +57,11 @@ class RaySession:
     actors: dict[Any, str] = field(default_factory=dict)
 
     def stream(
-        self, task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+        self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item], on_each_node: bool
     ) -> Generator[Result, None, None]:
         from featurenet_dist.engines.ray_stream import stream  # imports Ray, which must wait for the session
 
-        return stream(self.actors, task, shared, items)
+        return stream(self.actors, task, share, items, on_each_node)
 
 
 _open_sessions: list[RaySession] = []

@@ -4,6 +4,7 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import ray
@@ -11,7 +12,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from featurenet_dist.errors import ClusterError
-from featurenet_dist.tasks import Arrays, Item, Result
+from featurenet_dist.tasks import Arrays, Item, Result, Sharing
 
 #: One trainer consumes every shard, and more actors than this would only wait for it.
 MOST_ACTORS = 64
@@ -19,6 +20,8 @@ AHEAD_PER_ACTOR = 2
 #: After this long, an idle actor is given the awaited item as well.
 SECONDS_BEFORE_BACKUP = 5.0
 MOST_FAILURES = 4
+
+Job = tuple[Callable[[Arrays, Any], Any], Arrays]
 
 
 class Walker:
@@ -28,7 +31,7 @@ class Walker:
         if hasattr(os, "nice"):
             os.nice(10)  # on the trainer's machine, the trainer goes first
 
-    def run(self, job: tuple[Callable[[Arrays, Any], Any], Arrays], item: Any) -> Any:
+    def run(self, job: Job, item: Any) -> Any:
         task, shared = job
         return task(shared, item)
 
@@ -42,10 +45,17 @@ class _Request:
 
 
 def stream(
-    actors: dict[Any, str], task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+    actors: dict[Any, str],
+    task: Callable[[Arrays, Item], Result],
+    share: Sharing,
+    items: Sequence[Item],
+    on_each_node: bool,
 ) -> Generator[Result, None, None]:
-    """See `tasks.Engine.stream`. Actors map `shared`, read-only, from their node's object store."""
-    pool = _Pool(actors, ray.put((task, dict(shared))))
+    """See `tasks.Engine.stream`. Actors map the shared arrays, read-only, from their node's object store.
+
+    With `on_each_node` all nodes make those arrays at once, which is quicker than this one making and sending them.
+    """
+    pool = _Pool(actors, partial(_make_job, task, share), on_each_node)
     window: deque[_Request] = deque()
     try:
         for item in items:
@@ -56,14 +66,25 @@ def stream(
         while window:
             yield pool.result(window.popleft())
     finally:
-        pool.job = None  # frees the store even while a traceback keeps this frame alive
+        pool.jobs.clear()  # frees the store even while a traceback keeps this frame alive
+
+
+def _make_job(task: Callable[[Arrays, Any], Any], share: Sharing, threads: int) -> Job:
+    return task, dict(share(threads))
+
+
+@ray.remote(num_cpus=0)
+def _on_node(make_job: Callable[[int], Job], threads: int) -> Job:
+    return make_job(threads)
 
 
 class _Pool:
     """The session's actors at work on one job."""
 
-    def __init__(self, actors: dict[Any, str], job: Any) -> None:
-        self.actors, self.job = actors, job
+    def __init__(self, actors: dict[Any, str], make_job: Callable[[int], Job], on_each_node: bool) -> None:
+        self.actors, self._make_job, self._on_each_node = actors, make_job, on_each_node
+        #: Where each node's actors find the job.
+        self.jobs: dict[str, Any] = {}
         self._running: dict[Any, Any] = {}
         self._overdue: set[Any] = set()
         self._staff()
@@ -71,7 +92,7 @@ class _Pool:
     def submit(self, request: _Request, actor: Any = None) -> None:
         loads, stalled = self._loads(), self._stalled()
         actor = actor or min(self.actors, key=lambda actor: (actor in stalled, loads[actor]))
-        reference = actor.run.remote(self.job, request.item)
+        reference = actor.run.remote(self.jobs[self.actors[actor]], request.item)
         request.attempts[reference] = self._running[reference] = actor
 
     def result(self, request: _Request) -> Any:
@@ -132,10 +153,19 @@ class _Pool:
         places = sorted((rank, node) for node, count in cores.items() for rank in range(present[node], count))
         for _, node in places[: MOST_ACTORS - len(self.actors)]:
             # They claim no CPU, so that idle ones keep neither a search nor another job waiting.
-            options: dict[str, Any] = {
-                "num_cpus": 0,
-                "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False),
-            }
-            self.actors[ray.remote(**options)(Walker).remote()] = node
+            self.actors[ray.remote(Walker).options(num_cpus=0, scheduling_strategy=_on(node)).remote()] = node
         if not self.actors:
             raise ClusterError("No node of the Ray cluster has a core to offer. Add one with `featurenet node --join`.")
+        self._supply(cores)
+
+    def _supply(self, cores: dict[str, int]) -> None:
+        here = ray.get_runtime_context().get_node_id()
+        lacking = set(self.actors.values()) - self.jobs.keys()
+        for node in lacking - {here} if self._on_each_node else ():
+            self.jobs[node] = _on_node.options(scheduling_strategy=_on(node)).remote(self._make_job, cores[node])
+        for node in lacking - self.jobs.keys():
+            self.jobs[node] = self.jobs[here] = self.jobs.get(here) or ray.put(self._make_job(max(1, cores[here])))
+
+
+def _on(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)

@@ -12,7 +12,7 @@ import scipy.linalg  # noqa: F401
 from threadpoolctl import ThreadpoolController
 
 from featurenet_dist.progress import track
-from featurenet_dist.tasks import Arrays, Engine, Item, Result, spans
+from featurenet_dist.tasks import Arrays, Engine, Item, Result, Sharing, spans
 
 
 class _SerialBlas:
@@ -62,8 +62,9 @@ class ThreadEngine:
                 return list(track(pool.map(task, items), label, len(items)))
 
     def stream(
-        self, task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+        self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:
+        shared = share(self.threads)
         # Producers and the consumer take turns, so that they never compete for a core.
         with self._pool() as pool:
             for start, stop in spans(len(items), 2 * self.workers):

@@ -17,7 +17,7 @@ from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import BudgetError, ClusterError
 from featurenet_dist.progress import log
 from featurenet_dist.settings import Settings, format_size
-from featurenet_dist.tasks import Arrays, Engine, Item, Result
+from featurenet_dist.tasks import Arrays, Engine, Item, Result, Sharing
 
 MOST_ATTEMPTS = 4
 
@@ -67,12 +67,13 @@ class _NodeEngine(ThreadEngine):
         self._ray, self._worker, self._key = node.ray, get_worker(), thread_state.key
 
     def stream(
-        self, task: Callable[[Arrays, Item], Result], shared: Arrays, items: Sequence[Item]
+        self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:
         if self._ray:
-            results = _workers_ray.enter_context(ray_session(Settings(ray=self._ray))).stream(task, shared, items)
+            session = _workers_ray.enter_context(ray_session(Settings(ray=self._ray)))
+            results = session.stream(task, share, items, on_each_node=True)
         else:
-            results = super().stream(task, shared, items)
+            results = super().stream(task, share, items)
         with closing(results):
             for result in results:
                 # Dask cannot interrupt a task, so the trainer of a job that has gone must stop by itself.

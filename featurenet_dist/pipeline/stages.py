@@ -20,7 +20,7 @@ from featurenet_dist.recipe.base import UNFAMILIAR_SHARE
 from featurenet_dist.recipe.smoothing import smoothed
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage, fingerprint
-from featurenet_dist.tasks import Engine
+from featurenet_dist.tasks import Arrays, Engine
 from featurenet_dist.walks import walk_tables
 
 
@@ -174,24 +174,27 @@ def _node_graph(run: AnyRun, points: Stage, threads: int) -> sp.csr_array:
     return among_nodes(run.read_graph(), Nodes(points.get("nodes")["of_row"]), threads)
 
 
+def _tables(run: AnyRun, points: Stage, threads: int) -> Arrays:
+    return walk_tables(_node_graph(run, points, threads), threads)
+
+
 def _store_walks(run: AnyRun, points: Stage, walks: Stage, work: Stage, training: Training, engine: Engine) -> None:
-    training.store_walks(walk_tables(_node_graph(run, points, engine.threads), engine.threads), engine, walks)
+    training.store_walks(partial(_tables, run, points), engine, walks)
 
 
 def _vectors(
     run: AnyRun, points: Stage, walks: Stage, work: Stage, training: Training, engine: Engine, smoothing: int
 ) -> np.ndarray:
-    graph = _node_graph(run, points, engine.threads)
-
-    def train() -> dict[str, np.ndarray]:
+    def train() -> Arrays:
+        walked = (run.record("walk") or {}).get("folder") == walks.folder
+        stored = walks if walked and all(walks.has("walks", shard) for shard in training.shards) else None
         checkpoints = work if run.location else None
-        if (run.record("walk") or {}).get("folder") == walks.folder and all(
-            walks.has("walks", s) for s in training.shards
-        ):
-            return {"vectors": training.vectors({}, engine, checkpoints, walks)}
-        return {"vectors": training.vectors(walk_tables(graph, engine.threads), engine, checkpoints)}
+        return {"vectors": training.vectors(partial(_tables, run, points), engine, checkpoints, stored)}
 
     vectors = work.once("vectors", train)["vectors"]
     work.drop("checkpoint")
+    if not smoothing:
+        return vectors
+    graph = _node_graph(run, points, engine.threads)
     with serial_blas():
         return smoothed(vectors, graph, smoothing, training.settings.n_components, engine.threads)

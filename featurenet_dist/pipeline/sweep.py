@@ -60,7 +60,8 @@ class Sweep:
             self._latest = (k, tau), graph, walk_tables(graph, threads)
         _, graph, tables = self._latest
         recipe = self._with(k=k, tau=tau, **changes)
-        vectors = Training(recipe.settings, len(self._nodes), recipe.dimensions).vectors(tables, ThreadEngine(threads))
+        training = Training(recipe.settings, len(self._nodes), recipe.dimensions)
+        vectors = training.vectors(lambda _: tables, ThreadEngine(threads))
         with serial_blas():
             vectors = smoothed(vectors, graph, recipe.smoothing, recipe.settings.n_components, threads)
             return recipe.finish(vectors, self._nodes, threads)[0]

@@ -14,7 +14,7 @@ from featurenet_dist.settings import Settings
 from featurenet_dist.skipgram.native import Schedule, SkipGram
 from featurenet_dist.skipgram.reference import train_with_gensim
 from featurenet_dist.stage import Stage
-from featurenet_dist.tasks import Arrays, Engine, spans
+from featurenet_dist.tasks import Arrays, Engine, Sharing, spans
 from featurenet_dist.walks import Walker
 
 TOKENS_PER_SHARD, MIN_SHARDS = 2**20, 8
@@ -43,14 +43,14 @@ class Training:
         wanted = min(TOKENS_PER_SHARD // self.settings.walk_length, self.n_walks // MIN_SHARDS)
         return spans(self.n_walks, per_round * max(1, wanted // per_round))
 
-    def store_walks(self, tables: Arrays, engine: Engine, stored: Stage) -> None:
+    def store_walks(self, tables: Sharing, engine: Engine, stored: Stage) -> None:
         """Whoever makes a shard also writes it, so that no one machine handles them all."""
         task, shards = partial(_store_shard, self.walker, stored), self.shards
-        for _ in track(engine.stream(task, self.walker.with_starts(tables), shards), "Walking", len(shards)):
+        for _ in track(engine.stream(task, partial(self._with_starts, tables), shards), "Walking", len(shards)):
             pass
 
     def vectors(
-        self, tables: Arrays, engine: Engine, checkpoints: Stage | None = None, stored: Stage | None = None
+        self, tables: Sharing, engine: Engine, checkpoints: Stage | None = None, stored: Stage | None = None
     ) -> np.ndarray:
         """Train on the `stored` walks, or on walks that are made as they are needed and never kept."""
         saved = checkpoints.get("checkpoint") if checkpoints and checkpoints.has("checkpoint") else None
@@ -61,7 +61,7 @@ class Training:
         if stored:
             source = (stored.get("walks", span)["walks"] for span in to_count + to_train)
         else:
-            source = engine.stream(self.walker, self.walker.with_starts(tables), to_count + to_train)
+            source = engine.stream(self.walker, partial(self._with_starts, tables), to_count + to_train)
         with closing(source):
             visits = saved["visits"] if saved else self._count_visits(to_count, source)
             shards = track(source, "Walking and training", len(to_train))
@@ -73,6 +73,9 @@ class Training:
             if saved:
                 model.weights[:], model.walks_done = saved["weights"], int(saved["walks_done"])
             return _train(model, shards, visits, checkpoints)
+
+    def _with_starts(self, tables: Sharing, threads: int) -> Arrays:
+        return self.walker.with_starts(tables(threads))
 
     def _count_visits(self, counted: list[tuple[int, int]], source: Iterator[np.ndarray]) -> np.ndarray:
         """Over the first walk from each node, which is enough to weigh the negatives."""

@@ -22,8 +22,9 @@ def spread(engine):
     def stage(hosted):
         deadline, seen = time.monotonic() + 60, set()
         while len(seen) < 3 and time.monotonic() < deadline:  # actors take a moment to start
-            seen |= set(hosted.stream(where, {}, range(12)))
-        return {"trainer": where(), "actors": sorted(seen)}
+            seen |= set(hosted.stream(where, lambda _: {}, range(12)))
+        made = hosted.stream(lambda shared, _: (where(), shared["on"]), lambda _: {"on": where()}, range(12))
+        return {"trainer": where(), "actors": sorted(seen), "own_arrays": all(user == maker for user, maker in made)}
 
     return {"workers": sorted(set(engine.map(where, range(30), "where")))} | engine.host(stage, 0)
 
@@ -38,7 +39,7 @@ def hang_on_small(engine):
         return item
 
     def stage(hosted):
-        return list(hosted.stream(lambda _, item: task("ray", item), {}, range(30)))
+        return list(hosted.stream(lambda _, item: task("ray", item), lambda _: {}, range(30)))
 
     with ThreadPoolExecutor() as pool:
         streamed = pool.submit(engine.host, stage, 0)

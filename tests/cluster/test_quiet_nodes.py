@@ -13,7 +13,7 @@ JOB = """
 from featurenet_dist.engines import open_engine
 from featurenet_dist.settings import Settings
 with open_engine(Settings()) as engine:
-    raise SystemExit(engine.host(lambda hosted: sum(hosted.stream(lambda _, item: item, {}, range(10))), 0))
+    raise SystemExit(engine.host(lambda hosted: sum(hosted.stream(lambda _, item: item, lambda _: {}, range(10))), 0))
 """
 
 

@@ -70,7 +70,7 @@ def site(started_site):
 
 def test_work_lands_on_every_node_and_training_on_the_largest(site):
     seen = json.loads(site.laptop.run(sys.executable, PROBES, "spread").stdout)
-    assert seen == {"workers": sorted(CORES), "actors": sorted(CORES), "trainer": "big"}
+    assert seen == {"workers": sorted(CORES), "actors": sorted(CORES), "trainer": "big", "own_arrays": True}
 
 
 def test_embed_gives_the_features_of_threads(site, job, tmp_path):

@@ -75,12 +75,12 @@ def test_stream_keeps_order_when_tasks_finish_out_of_order(engine):
         return shared["values"][item : item + 20_000].copy()
 
     values = np.random.default_rng(0).random(30_000)
-    results = engine.host(lambda hosted: list(hosted.stream(task, {"values": values}, range(12))), 0)
+    results = engine.host(lambda hosted: list(hosted.stream(task, lambda _: {"values": values}, range(12))), 0)
     np.testing.assert_array_equal(results, [values[item : item + 20_000] for item in range(12)])
 
 
 def test_a_tasks_error_arrives_as_itself_and_the_engine_goes_on(engine):
-    for call in (partial(engine.map, refuse_three, label="x"), partial(engine.stream, refuse_three, {})):
+    for call in (partial(engine.map, refuse_three, label="x"), partial(engine.stream, refuse_three, lambda _: {})):
         with pytest.raises(InputError) as caught:
             list(call(range(6)))
         assert (type(caught.value), str(caught.value)) == (InputError, "Row 3 is no good.")
@@ -93,7 +93,7 @@ def test_a_stalled_task_does_not_let_the_others_run_ahead(engine, tmp_path):
         time.sleep(1.0 * (item == 0))
         return len(list(tmp_path.iterdir()))
 
-    results = engine.stream(task, {}, range(100))
+    results = engine.stream(task, lambda _: {}, range(100))
     assert next(results) <= 2 * engine.workers + 1
     results.close()
 
@@ -104,7 +104,9 @@ class TestCluster:
         def pids():
             with open_engine(Settings(engine="cluster")) as engine:
                 workers = engine.map(lambda _: time.sleep(0.05) or os.getpid(), range(12), "pids")
-                return set(workers), set(engine.stream(lambda *_: time.sleep(0.05) or os.getpid(), {}, range(12)))
+                return set(workers), set(
+                    engine.stream(lambda *_: time.sleep(0.05) or os.getpid(), lambda _: {}, range(12))
+                )
 
         workers, actors = pids()
         assert len({os.getpid()} | workers | actors) == 5
@@ -121,7 +123,9 @@ class TestCluster:
                     return os.getpid(), os.nice(0), (mode[-1], inode, int(offset, 16) + address - start)
             return None
 
-        pids, niceness, places = zip(*cluster.stream(place, {"values": np.ones(10**6)}, range(20)), strict=True)
+        pids, niceness, places = zip(
+            *cluster.stream(place, lambda _: {"values": np.ones(10**6)}, range(20)), strict=True
+        )
         assert len(set(pids)) == 2
         assert min(niceness) >= min(19, os.nice(0) + 10)
         [(sharing, _, _)] = set(places)
@@ -134,15 +138,17 @@ class TestCluster:
         np.testing.assert_array_equal(FeatureNet(recipe=recipe, engine="cluster").fit_transform(X), on_threads)
 
     def test_a_frozen_actor_is_worked_around(self, cluster):
-        frozen = psutil.Process(next(cluster.stream(lambda *_: os.getpid(), {}, [0])))
+        frozen = psutil.Process(next(cluster.stream(lambda *_: os.getpid(), lambda _: {}, [0])))
         frozen.suspend()
         try:
-            assert list(cluster.stream(lambda _, item: item, {}, range(30))) == list(range(30))
+            assert list(cluster.stream(lambda _, item: item, lambda _: {}, range(30))) == list(range(30))
         finally:
             frozen.resume()
 
     def test_a_killed_actor_costs_only_its_unfinished_tasks(self, cluster, tmp_path):
-        assert list(cluster.stream(partial(die_once_at_three, tmp_path), {}, range(20))) == [i * i for i in range(20)]
+        assert list(cluster.stream(partial(die_once_at_three, tmp_path), lambda _: {}, range(20))) == [
+            i * i for i in range(20)
+        ]
         assert (tmp_path / "3").read_text() == "xx"
         assert sum(len(calls.read_text()) for calls in tmp_path.iterdir()) <= 23
 
@@ -153,7 +159,7 @@ class TestCluster:
 
     def test_a_task_that_always_kills_is_given_up(self, cluster):
         with pytest.raises(ClusterError, match="several Ray actors"):
-            list(cluster.stream(lambda *_: os._exit(1), {}, [0]))
+            list(cluster.stream(lambda *_: os._exit(1), lambda _: {}, [0]))
         with pytest.raises(ClusterError, match="several Dask workers"):
             cluster.map(lambda _: os._exit(1), [0], "fatal")
 

@@ -91,7 +91,7 @@ class TestRunningHead:
     def test_a_stage_runs_on_the_node_and_its_messages_and_errors_come_back(self, head, caplog):
         def stage(engine):
             log.warning("From the trainer.")
-            return os.getpid(), engine.threads, set(engine.stream(lambda *_: os.getpid(), {}, range(3)))
+            return os.getpid(), engine.threads, set(engine.stream(lambda *_: os.getpid(), lambda _: {}, range(3)))
 
         def failing(engine):
             raise InputError("No good.")
@@ -112,7 +112,7 @@ import pathlib, time
 from featurenet_dist.engines import open_engine
 from featurenet_dist.settings import Settings
 def endless(engine):
-    for _ in engine.stream(lambda *_: time.sleep(0.05), {{}}, range(10**9)):
+    for _ in engine.stream(lambda *_: time.sleep(0.05), lambda _: {{}}, range(10**9)):
         pathlib.Path({json.dumps(str(tmp_path / "training"))}).touch()
 with open_engine(Settings(dask="{head.dask}")) as engine:
     engine.host(endless, 0)

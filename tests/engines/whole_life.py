@@ -21,7 +21,7 @@ def process_state():
 def job(before):
     with open_engine(Settings(engine="cluster", n_jobs=1)) as engine:
         squares = engine.map(lambda x: x * x, range(4), "squares")
-        picked = list(engine.stream(lambda shared, i: int(shared["a"][i]), {"a": np.arange(9)}, [8, 2]))
+        picked = list(engine.stream(lambda shared, i: int(shared["a"][i]), lambda _: {"a": np.arange(9)}, [8, 2]))
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         seen["pids"] += [process.pid for process in family[1:]]
         sockets = [entry for entry in psutil.net_connections() if entry.pid in {process.pid for process in family}]

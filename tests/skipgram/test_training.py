@@ -30,7 +30,7 @@ def train(graph, d=16, threads=1, **options):
     matrix.sort_indices()
     training, tables = Training(Settings(**options), len(graph), d), walk_tables(matrix)
     walks = training.walker(training.walker.with_starts(tables), (0, training.n_walks))
-    return training.vectors(tables, ThreadEngine(threads)), walks
+    return training.vectors(lambda _: tables, ThreadEngine(threads)), walks
 
 
 def loss(vectors, walks, window=10):
