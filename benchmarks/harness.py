@@ -79,7 +79,7 @@ def watched(command, stdout=subprocess.DEVNULL, **options):
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, sum(map(_held_bytes, [process, *process.children(recursive=True)])))
         with suppress(psutil.TimeoutExpired):
-            process.wait(0.1)
+            process.wait(0.03)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return time.perf_counter() - start, peak

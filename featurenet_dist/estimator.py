@@ -11,12 +11,12 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurenet_dist import pipeline
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.errors import DataWarning
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.pipeline.intake import describe_unfamiliar
 from featurenet_dist.pipeline.model import Model
 from featurenet_dist.recipe.base import Placement
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Rows
 from featurenet_dist.settings import Settings
 

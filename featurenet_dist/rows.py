@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.budget import require_memory
 from featurenet_dist.errors import InputError
 
 Block: TypeAlias = Any  # a 2-D NumPy array or a SciPy CSR array
@@ -83,4 +84,6 @@ def as_rows(X: Any) -> Rows:
 def in_memory(X: Any) -> Block:
     """The whole matrix, as a NumPy array or SciPy CSR array."""
     rows = as_rows(X)
+    if rows.portable:
+        require_memory(rows.n_stored * (rows.dtype.itemsize + 4 * rows.sparse), f"Loading {rows.location}")
     return rows.read(0, len(rows))

@@ -140,6 +140,11 @@ def format_size(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{math.ceil(n_bytes / 1e6)} MB"
 
 
+def size_flag(n_bytes: float) -> str:
+    """A value for --memory that is at least this."""
+    return f"{math.ceil(n_bytes / 1e8) / 10:g}GB" if n_bytes >= 1e9 else f"{math.ceil(n_bytes / 1e7) * 10}MB"
+
+
 def _checked(name: str, value: Any, spec: Spec) -> Any:
     accepted, noun = {int: (Integral, "a whole number"), float: (Real, "a number"), str: (str, "text")}[spec.kind]
     if isinstance(value, bool) or not isinstance(value, accepted):

@@ -1,14 +1,20 @@
 """The flags that say how to read a data file, which subcommands share."""
 
 import argparse
+import tempfile
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
+from featurenet_dist.cli.options import read_resources
+from featurenet_dist.errors import BudgetError
 from featurenet_dist.progress import log
 
 if TYPE_CHECKING:
     from featurenet_dist.io import Dataset, ReadOptions
+
+#: The chunks that a parser holds at once.
+CONVERTING_BYTES = 120 * 10**6
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -33,10 +39,25 @@ def read_options(args: argparse.Namespace) -> "ReadOptions":
     return ReadOptions(**{option.name: getattr(args, option.name) for option in fields(ReadOptions)})
 
 
-def read_data(path: str, args: argparse.Namespace, columns: Sequence[str] | None = None) -> "Dataset":
-    """Read a data file as the flags say, and tell the user what was read."""
-    from featurenet_dist.io import read
+def read_data(
+    path: str, args: argparse.Namespace, columns: Sequence[str] | None = None, options: "ReadOptions | None" = None
+) -> "Dataset":
+    """Read a data file as the flags or `options` say, and tell the user what was read."""
+    from featurenet_dist.budget import require_memory
+    from featurenet_dist.engines import with_node_addresses
+    from featurenet_dist.io import convert, read
 
-    dataset = read(path, read_options(args), columns)
+    options, resources = options or read_options(args), with_node_addresses(read_resources(args))
+    try:
+        dataset = read(path, options, columns)
+    except BudgetError:
+        if not resources.memory or resources.dask:  # other machines would not see a temporary folder
+            raise
+        dataset = None
+    if dataset is None:  # outside the handler, whose traceback holds what was read so far
+        require_memory(CONVERTING_BYTES, f"Reading {path}")
+        folder = args.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="featurenet-"))
+        log.info("%s is too large to load within --memory, so it goes through %s.", path, folder)
+        dataset = convert([path], f"{folder}/rows.zarr", options, columns=columns)
     log.info("%s", dataset.describe())
     return dataset

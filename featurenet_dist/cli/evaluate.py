@@ -12,7 +12,6 @@ examples:
 """
 
 import argparse
-import warnings
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,6 @@ from featurenet_dist.cli.data_options import add_data_options, read_data
 from featurenet_dist.cli.options import add_settings, given_settings, print_result
 from featurenet_dist.cli.scoring import IN_GRAPH, add_scoring_options, groups_to_use, read_test, require_scorable
 from featurenet_dist.errors import InputError
-from featurenet_dist.progress import log
 from featurenet_dist.settings import SPECS, Settings
 
 if TYPE_CHECKING:
@@ -61,9 +59,7 @@ def run(args: argparse.Namespace) -> None:
         "seed": settings.random_state,
         "threads": settings.n_jobs,
     }
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: log.warning("%s", message)  # the estimator's notes, as plain lines
-        score, features = _score(dataset, test, settings if embeds else None, args.supervised, protocol)
+    score, features = _score(dataset, test, settings if embeds else None, args.supervised, protocol)
     in_graph = not (test or args.supervised) if embeds or from_run else None
     result = score.as_dict() | {"held_out": test is not None, "test_rows_in_graph": in_graph}
     if args.cluster:

@@ -7,11 +7,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from types import FrameType
 
 from featurenet_dist import __version__
+from featurenet_dist.cli.options import read_resources
 from featurenet_dist.errors import FeatureNetError
 from featurenet_dist.progress import log
 
@@ -67,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser(words[0]).parse_args(words)
     with _messages(args.quiet), _sigterm_unwinds():
         try:
-            args.command(args)
+            _run(args)
         except FeatureNetError as error:
             return _fail(str(error))
         except MemoryError as error:
@@ -77,6 +78,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return _fail("Interrupted. With --run, the same command resumes.", status=128 + signal.SIGINT)
     return 0
+
+
+def _run(args: argparse.Namespace) -> None:
+    from featurenet_dist.budget import memory_bound
+
+    # `args.cleanup` holds the temporary folders that must last as long as the command.
+    with memory_bound(read_resources(args).memory_bytes), ExitStack() as args.cleanup:
+        args.command(args)
 
 
 def program() -> int:

@@ -70,8 +70,8 @@ def _start(stack: ExitStack, args: argparse.Namespace) -> "RunningNode":
     from featurenet_dist.engines.keys import checked_key, key_path, make_key
     from featurenet_dist.engines.network import listening_address
     from featurenet_dist.engines.node import head_node, joined_node
-    from featurenet_dist.engines.resources import usable_cores, usable_memory
     from featurenet_dist.engines.service import private_folder
+    from featurenet_dist.resources import usable_cores, usable_memory
 
     cores = args.workers and usable_cores(args.workers)
     memory = parse_size(args.memory) if args.memory else usable_memory()

@@ -14,8 +14,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from featurenet_dist.cli.data_options import add_data_options, read_options
-from featurenet_dist.cli.options import print_result
+from featurenet_dist.cli.data_options import add_data_options, read_data, read_options
+from featurenet_dist.cli.options import add_cores_and_memory, given_settings, print_result
 from featurenet_dist.errors import FeatureNetError, InputError, StoreError
 from featurenet_dist.progress import log
 
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="FILE", help="the run's data (default: the file that the run was made from)")
     parser.add_argument("--search", metavar="DIR", help="a folder from `featurenet tune`, for its heat map")
     add_data_options(parser)
+    add_cores_and_memory(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -51,14 +52,14 @@ def run(args: argparse.Namespace) -> None:
     flags = {name: value for name, value in asdict(read_options(args)).items() if value not in (None, ())}
     asked = {role: flags.pop(role) for role in ANNOTATIONS if role in flags}
     options = ReadOptions(**source["options"] | flags)
-    data = _reread(path, options, stored, required=args.data is not None) if path else None
-    rows |= _read_annotations(asked, options, data, Dataset(features, rows["names"], source=args.run))
+    data = _reread(path, options, stored, args) if path else None
+    rows |= _read_annotations(asked, options, data, Dataset(features, rows["names"], source=args.run), args)
     from_supervised = data is not None and data.supervised  # refitting on these would not unsee the labels
     summary = write_report(
         args.output,
         features=features,
         graph=stored.read_graph(),
-        settings=record["given"],
+        settings=record["given"] | given_settings(args),
         chosen=record["settings"],
         X=None if data is None or from_supervised else data.X,
         supervised=record["supervised"] or from_supervised,
@@ -81,18 +82,16 @@ def check_report_path(path: str, inputs: Iterable[str | None]) -> None:
         raise InputError(f"A report is an HTML file, so {path} cannot be its name. End the name with .html.")
 
 
-def _reread(path: str, options: "ReadOptions", stored: "Run", required: bool) -> "Dataset | None":
+def _reread(path: str, options: "ReadOptions", stored: "Run", args: argparse.Namespace) -> "Dataset | None":
     """The run's data. Unless the user named the file, the report goes on without it if it is gone or changed."""
-    from featurenet_dist.io import read
     from featurenet_dist.pipeline import same_data
 
     try:
-        data = read(path, options)
-        log.info("%s", data.describe())
+        data = read_data(path, args, options=options)
         if not same_data(stored, data.X):
             raise InputError(f"{path} is not the data that {stored.location} was made from. Give that with --data.")
     except (FeatureNetError, OSError) as error:
-        if required:
+        if args.data:
             raise
         log.warning("Going on without the run's data. %s", error)
         return None
@@ -100,18 +99,16 @@ def _reread(path: str, options: "ReadOptions", stored: "Run", required: bool) ->
 
 
 def _read_annotations(
-    asked: dict[str, str], options: "ReadOptions", data: "Dataset | None", run_rows: "Dataset"
+    asked: dict[str, str], options: "ReadOptions", data: "Dataset | None", run_rows: "Dataset", args: argparse.Namespace
 ) -> dict[str, Any]:
     """The labels, groups or batch that flags name in place of the run's own."""
-    from featurenet_dist.io import read
     from featurenet_dist.io.label_files import LabelFiles, file_of
 
     if not asked:
         return {}
     if data is not None:
         # Read apart from `data`, in which the run's own label column must stay out of the features.
-        annotated = read(data.source, replace(options, **asked))  # type: ignore[arg-type]
-        log.info("%s", annotated.describe())
+        annotated = read_data(data.source, args, options=replace(options, **asked))  # type: ignore[arg-type]
         if annotated.X.shape[0] != data.X.shape[0]:
             raise InputError(f"These flags change the samples that {data.source} holds. Embed it again with them.")
         if seen := sorted(set(data.column_names or ()) - set(annotated.column_names or ())):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from featurenet_dist.engines.resources import usable_cores
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Engine
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 
 from featurenet_dist.engines.dask_cluster import DaskCluster, local_dask, remote_dask
 from featurenet_dist.engines.ray_cluster import RaySession, ray_session
-from featurenet_dist.engines.resources import usable_cores, usable_memory
 from featurenet_dist.engines.trainer import host_on_node
 from featurenet_dist.engines.visibility import check_visible
 from featurenet_dist.errors import ClusterError
+from featurenet_dist.resources import usable_cores, usable_memory
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Arrays, Engine, Item, Result, Sharing
 

@@ -21,11 +21,11 @@ from distributed.versions import VersionMismatchWarning
 
 from featurenet_dist.engines.keys import KEY_ADVICE, KEY_VARIABLE, checked_key, dask_security, key_path, make_key
 from featurenet_dist.engines.network import DASK_PORT, LOOPBACK, reach, split_address
-from featurenet_dist.engines.resources import usable_cores, usable_memory
 from featurenet_dist.engines.service import Service, private_folder
 from featurenet_dist.engines.versions import check_versions, installed_versions
 from featurenet_dist.errors import ClusterError
 from featurenet_dist.progress import log, track
+from featurenet_dist.resources import usable_cores, usable_memory
 from featurenet_dist.tasks import Item, Result, spans
 
 NODE_VARIABLE = "FEATURENET_NODE"

@@ -16,10 +16,10 @@ from typing import Any
 from featurenet_dist.engines import with_node_addresses
 from featurenet_dist.engines.keys import KEY_ADVICE, checked_key, key_path, ray_token
 from featurenet_dist.engines.network import LOOPBACK, RAY_PORT, own_addresses, reach, split_address
-from featurenet_dist.engines.resources import usable_cores, usable_memory
 from featurenet_dist.engines.service import Service, private_folder
 from featurenet_dist.errors import ClusterError
 from featurenet_dist.progress import log
+from featurenet_dist.resources import usable_cores, usable_memory
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Arrays, Item, Result, Sharing
 

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.engines.resources import usable_cores
+from featurenet_dist.budget import workers_within
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.errors import DataWarning, InputError
 from featurenet_dist.evaluation.folds import UNLABELLED, encode, make_folds
 from featurenet_dist.evaluation.logistic import fit_predict
 from featurenet_dist.progress import track
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Block, in_memory
 
 PAPER_C = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
+#: The copies of its features that a classifier holds.
+BYTES_PER_VALUE = 40
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,9 @@ def out_of_fold(
         train, test = split
         predictions[:, test] = fit_predict(features[train], classes[train], features[test], C)
 
-    ThreadEngine(usable_cores(threads)).map(predict, splits(folds), "Folds")
+    margins = 24 * len(C) * (classes.max() + 1) * np.bincount(folds[folds != UNLABELLED]).max()
+    workers = workers_within(usable_cores(threads), BYTES_PER_VALUE * features.size + margins, "Scoring one fold")
+    ThreadEngine(workers).map(predict, splits(folds), "Folds")
     return predictions
 
 

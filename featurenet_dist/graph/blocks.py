@@ -48,6 +48,17 @@ def fetch(rows: Rows, wanted: np.ndarray) -> Iterator[Block]:
         done += len(group)
 
 
+def gather(rows: Rows, wanted: np.ndarray) -> Block:
+    """The `wanted` rows as one block. Dense ones are never held twice."""
+    if rows.sparse:
+        return stack(fetch(rows, wanted))
+    gathered, done = np.empty((len(wanted), rows.shape[1]), rows.dtype), 0
+    for group in fetch(rows, wanted):
+        gathered[done : done + len(group)] = group
+        done += len(group)
+    return gathered
+
+
 def blocks_of(rows: Rows, wanted: np.ndarray, values: int = VALUES_PER_BLOCK) -> Iterator[Block]:
     """The `wanted` rows as canonical blocks."""
     per_block = rows_holding(rows, values)

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.graph.blocks import values_of
+from featurenet_dist.graph.ranks import rank_rows
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.rows import Block
 from featurenet_dist.tasks import Arrays, spans
@@ -109,16 +110,3 @@ def _scale_rows(data: np.ndarray, indptr: np.ndarray, width: int, centre: bool, 
         for i in range(len(values)):
             values[i] = (values[i] - removed) * scale
         offsets[row] = (mean - removed) * scale * np.sqrt(width)
-
-
-@kernel
-def rank_rows(data: np.ndarray, indptr: np.ndarray, width: int) -> None:
-    """Replace values by their ranks, ties averaged, shifted so that zeros which are not stored keep rank zero."""
-    for row in range(len(indptr) - 1):
-        values = data[indptr[row] : indptr[row + 1]]
-        ordered = np.sort(values)
-        hidden = width - len(values)
-        zero_rank = np.searchsorted(ordered, 0.0) + hidden / 2
-        ranks = (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")) / 2
-        for i in range(len(values)):
-            values[i] = ranks[i] + hidden * (values[i] > 0) - zero_rank

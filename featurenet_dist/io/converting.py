@@ -23,21 +23,27 @@ ROW_FIELDS = ("row_names", *ANNOTATIONS)
 
 
 def convert(
-    paths: Sequence[str | Path], location: str | Path, options: ReadOptions = reading.NO_OPTIONS, float32: bool = False
+    paths: Sequence[str | Path],
+    location: str | Path,
+    options: ReadOptions = reading.NO_OPTIONS,
+    float32: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Dataset:
     """Stack the rows of `paths`, in that order, in a new zarr group. Return it as a lazy data set.
 
     Later files are matched to the first one's columns by name. A file of labels covers all the rows.
+    `columns` is as for `read`.
     """
     from featurenet_dist.store.matrix import ZarrRows, write_matrix
 
     if "://" not in str(location):
         check_destination(location, [*paths, options.labels, options.groups, options.batch])
-    requests = [reading.new_request(path, options, streamed=True) for path in paths]
+    requests = [reading.new_request(path, options, columns, streamed=True) for path in paths]
     _share_columns(requests)
     with explaining(paths[0]):
         first = reading.open_dataset(requests[0])
     whole = Dataset(None, column_names=first.column_names, supervised=first.supervised, notes=first.notes)
+    whole.companions = first.companions
     whole.source = str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
     held = _fields_of(first)
     # `write_matrix` looks at these lists only after the last block.
@@ -74,7 +80,7 @@ def _share_columns(requests: Sequence[Request]) -> None:
             readers.add(reading.choose_reader(request))
     if read_documents in readers and len(requests) > 1:
         raise InputError("Folders of documents have different words. Put all the documents in one folder.")
-    if readers == {read_svmlight}:
+    if readers == {read_svmlight} and requests[0].columns is None:
         with explaining(listed(request.location for request in requests)):
             requests[0].columns = svmlight_columns(request.source() for request in requests)
         for request in requests:

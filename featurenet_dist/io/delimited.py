@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.errors import InputError
 from featurenet_dist.io.arrow_csv import make_parser
 from featurenet_dist.io.cells import looks_numeric
 from featurenet_dist.io.grid import Grid, Layout, Part, Record, is_blank
 from featurenet_dist.io.source import COMPRESSIONS, Source
+from featurenet_dist.resources import usable_cores
 
 SEPARATORS = "\t;,|"
 #: Below this, the csv module has finished before Arrow would be imported.
@@ -68,6 +68,8 @@ class TextGrid(Grid):
                 pending.append((pool.submit(parse, *chunk), self.source.share_read))
                 yield from finished(leaving=n_threads)
             yield from finished(leaving=0)
+        if arrow:
+            arrow.pa.default_memory_pool().release_unused()
 
     def _chunks(self, size: int, from_line: int = 1) -> Iterator[tuple[int, int, str]]:
         """Each chunk, after its first line's number and its number of lines."""

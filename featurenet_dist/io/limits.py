@@ -3,24 +3,29 @@
 import zipfile
 from pathlib import Path
 
-from featurenet_dist.engines.resources import usable_memory
+from featurenet_dist.budget import bound_in_force
 from featurenet_dist.errors import BudgetError, InputError
+from featurenet_dist.resources import usable_memory
 
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 20_000_000
 MAX_LINE = 64 * 2**20
+#: Of a bound on memory: what the libraries and a parser's chunks take, and the least that is left for the data.
+READING_BYTES, ALWAYS_LOADED = 350 * 10**6, 20 * 10**6
 
 
 def max_bytes() -> int:
     """The most that may be loaded whole. The other half of the memory is for the work."""
-    return usable_memory() // 2
+    half, bound = usable_memory() // 2, bound_in_force()
+    return min(half, max((bound - READING_BYTES) // 2, ALWAYS_LOADED)) if bound else half
 
 
 def check_bytes(n_bytes: float, source: object) -> None:
     if n_bytes > (limit := max_bytes()):
+        reason = "half of this machine's memory" if limit == usable_memory() // 2 else "which follows from --memory"
         raise BudgetError(
             f"{source} would take about {n_bytes / 1e9:.3g} GB when loaded, past the limit of {limit / 1e9:.3g} GB "
-            "(half of this machine's memory). Stream it, or smaller shards of it, into zarr with `featurenet convert`."
+            f"({reason}). Stream it, or smaller shards of it, into zarr with `featurenet convert`."
         )
 
 

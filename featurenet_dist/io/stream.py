@@ -81,6 +81,7 @@ class SelectedColumns(Rows):
     def __init__(self, rows: Rows, columns: list[int]) -> None:
         self.rows, self.columns, self.shape = rows, np.array(columns), (len(rows), len(columns))
         self.dtype, self.sparse, self.portable = rows.dtype, rows.sparse, rows.portable
+        self.location = rows.location
         self.n_stored = rows.n_stored if rows.sparse else len(rows) * len(columns)  # at most, if sparse
 
     def read(self, start: int, stop: int) -> Block:

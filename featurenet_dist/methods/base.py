@@ -9,11 +9,10 @@ from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from featurenet_dist.engines.resources import usable_memory
+from featurenet_dist.budget import require_memory
 from featurenet_dist.engines.threads import serial_blas
-from featurenet_dist.errors import BudgetError, InputError
+from featurenet_dist.errors import InputError
 from featurenet_dist.rows import Block
-from featurenet_dist.settings import format_size
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -79,12 +78,3 @@ def require_finite(X: Block) -> Block:
             "Fill missing ones with --impute mean."
         )
     return X
-
-
-def require_memory(needed: int, job: str, memory: int | None = None) -> None:
-    allowed = memory or usable_memory()
-    if needed > allowed:
-        raise BudgetError(
-            f"{job} needs about {format_size(needed)}, and {format_size(allowed)} may be used. "
-            "Use fewer rows or another method."
-        )

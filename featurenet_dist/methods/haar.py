@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import InputError
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.methods.base import Reducer, dense
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.tasks import spans
 
 #: A rectangle's least and greatest share of the image: 130 to 170 pixels of 28 × 28.

@@ -110,12 +110,12 @@ def make_method(name: str, n_components: int = 16, random_state: int = 0, n_jobs
 
 def check_memory(name: str, transformer: Any, shape: tuple[int, int], memory: int | None = None) -> None:
     """Refuse a method whose largest arrays alone exceed `memory` bytes, or what the machine has."""
-    from featurenet_dist.methods.base import require_memory
+    from featurenet_dist.budget import require_memory
 
     method, (n_rows, n_columns) = find_method(name), shape
     approximates = hasattr(transformer, "is_exact") and not transformer.is_exact(n_rows)
     needed = n_rows * ((0 if approximates else n_rows) * method.bytes_per_pair + n_columns * method.bytes_per_cell)
-    require_memory(needed, f"{name} on {n_rows} × {n_columns}", memory)
+    require_memory(needed, f"{name} on {n_rows} × {n_columns}", "Use fewer rows or another method.", memory)
 
 
 def fit_method(

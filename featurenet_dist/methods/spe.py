@@ -7,10 +7,10 @@ import scipy.sparse as sp
 from sklearn.metrics import euclidean_distances
 from sklearn.utils import check_scalar
 
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.methods.base import Reducer
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Block
 from featurenet_dist.tasks import spans
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from featurenet_dist.budget import spent_memory
 from featurenet_dist.engines import wants_cluster
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.graph.blocks import VALUES_PER_READ
 from featurenet_dist.graph.layout import TILE, Layout
 from featurenet_dist.graph.links import list_length
@@ -13,12 +13,13 @@ from featurenet_dist.recipe.auto import GRAPH_DIMENSIONS, MAX_LINEAR, MIN_LINEAR
 from featurenet_dist.recipe.components import MAX_DENSE_VALUES, MAX_ROWS, MAX_SPARSE_VALUES
 from featurenet_dist.recipe.eigen import OVERSAMPLING
 from featurenet_dist.recipe.supervised import MAX_COMPONENTS
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import ArrayRows, Rows
 from featurenet_dist.settings import Settings
 
 MB = 10**6
-#: Python with its libraries and kernels loaded.
-INTERPRETER_BYTES = 220 * MB
+#: Python with its libraries and kernels loaded, and the part of that which comes only after planning.
+INTERPRETER_BYTES, UNLOADED_BYTES = 220 * MB, 80 * MB
 #: What the allocator holds beyond what is in use.
 SLACK = 1.12
 #: One core's rates on the machine of docs/benchmarks.md. They serve only the estimate of time.
@@ -36,6 +37,8 @@ class Costs:
         self.auto, self.approximate = recipe is AutoRecipe, recipe.is_approximate(settings, n_nodes)
         self.exact = recipe is PaperRecipe and not self.approximate
         self.cores, self.held = usable_cores(settings.n_jobs), _held_bytes(rows)
+        # Under a command's bound, names, labels and whatever a parser left behind count too.
+        self.base = max(INTERPRETER_BYTES + self.held, spent_memory() + UNLOADED_BYTES)
         self.dimensions = max(settings.n_components, GRAPH_DIMENSIONS * self.auto)
         per_row = rows.n_stored / len(rows)
         self.layout = Layout.for_data(n_nodes, rows.shape[1], per_row)
@@ -79,7 +82,7 @@ class Costs:
             from featurenet_dist.engines.cluster import PROCESS_BYTES, SERVERS_BYTES
 
             peak = max(peak, kept + training + graph) + SERVERS_BYTES + workers * PROCESS_BYTES
-        return int(INTERPRETER_BYTES + self.held + SLACK * peak)
+        return int(self.base + SLACK * peak)
 
     def _exact_linking(self, links: int, spills: bool, workers: int) -> float:
         correlating = 2 * self.layout.panel * (self.point_bytes + 48 * self.k) + 16 * TILE**2
@@ -94,7 +97,10 @@ class Costs:
         if rows.sparse:
             values, columns = min(values, MAX_SPARSE_VALUES), min(rows.shape[1], values / 20)
             return self.auto * (56 * values + 20 * (count + OVERSAMPLING) * (columns + 2 * n))
-        return self.auto * max(6 * min(values, MAX_DENSE_VALUES) + 40 * (count + OVERSAMPLING) * n, 160 * rows.shape[1])
+        per_value = 5 + rows.dtype.itemsize * (rows.portable and values <= MAX_DENSE_VALUES)  # a file is read once
+        return self.auto * max(
+            per_value * min(values, MAX_DENSE_VALUES) + 40 * (count + OVERSAMPLING) * n, 160 * rows.shape[1]
+        )
 
     def disk(self, links: int) -> int:
         return int(20 * links + self.n * (self.point_bytes * (1 + self.auto) + 16 * self.dimensions) + self.list_bytes)

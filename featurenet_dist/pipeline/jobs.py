@@ -8,7 +8,6 @@ from typing import Any
 from uuid import uuid4
 
 from featurenet_dist.engines import open_engine, wants_cluster, with_node_addresses
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import InputError
 from featurenet_dist.graph.census import survey
@@ -18,6 +17,7 @@ from featurenet_dist.pipeline.model import AnyRun, Model
 from featurenet_dist.pipeline.planning import Plan, plan
 from featurenet_dist.pipeline.stages import Stages, finished
 from featurenet_dist.recipe.labels import class_codes
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage

@@ -1,12 +1,13 @@
 """A finished run, as a model: its features, its graph, and the placing of new rows."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.budget import workers_within
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.graph.blocks import rows_holding
@@ -14,16 +15,30 @@ from featurenet_dist.graph.census import survey
 from featurenet_dist.recipe import Recipe, recipe_for
 from featurenet_dist.recipe.base import Placement, query_spans
 from featurenet_dist.recipe.missing import ImputedRows, all_finite, refuse_missing
-from featurenet_dist.rows import as_rows
+from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
 from featurenet_dist.store.memory import MemoryRun
-from featurenet_dist.tasks import Arrays, MemoryWorkspace, spans
+from featurenet_dist.tasks import Arrays, MemoryWorkspace, Workspace, spans
 
 if TYPE_CHECKING:
     from featurenet_dist.store.run import Run
 
 AnyRun: TypeAlias = "Run | MemoryRun"
+
+#: The most values of new rows that a task compares with the training rows.
+QUERY_VALUES = 2**23
+#: A stored model with more bytes of points than this reads them a panel at a time, for each task.
+MAX_POINTS_HELD = 100 * 10**6
+
+
+class _PartlyHeld(MemoryWorkspace):
+    def __init__(self, others: Workspace) -> None:
+        super().__init__()
+        self._others = others
+
+    def get(self, name: str) -> Arrays:
+        return super().get(name) if self.has(name) else self._others.get(name)
 
 
 class Model:
@@ -57,7 +72,7 @@ class Model:
 
     def transform(self, X: Any, threads: int = 1, row_names: Sequence[str] | None = None) -> Placement:
         """Features for new rows, whose columns are the training rows' in the same order."""
-        rows, engine = as_rows(X), ThreadEngine(threads)
+        rows = as_rows(X)
         if rows.shape[1] != self.n_columns or len(rows) == 0:
             raise InputError(
                 f"The model takes rows of {self.n_columns} features, but got {len(rows)} rows of {rows.shape[1]}."
@@ -66,11 +81,15 @@ class Model:
             rows = ImputedRows(rows, self._columns["means"])
         elif not all_finite(rows):
             remedy = "Fill them, or fit the model with --impute mean (impute='mean')."
-            refuse_missing(rows, survey(rows, engine).n_bad, row_names, self.column_names, remedy)
+            refuse_missing(rows, survey(rows, ThreadEngine(threads)).n_bad, row_names, self.column_names, remedy)
         recipe, output = self._recipe, self._output
         size = query_spans(len(rows), recipe.searches_cells)[0][1]
-        tasks = spans(len(rows), size if self.settings.recipe == "auto" else min(size, rows_holding(rows, 2**23)))
-        placed = engine.map(lambda span: recipe.place(rows, span, output), tasks, "Placing rows")
+        if self.settings.recipe == "paper":
+            size = min(size, rows_holding(rows, QUERY_VALUES))
+        results = 8 * len(rows) * self.settings.n_components
+        workers = workers_within(threads, self._task_bytes(rows, size), "Placing rows", results)
+        place = partial(recipe.place, rows, output=output)
+        placed = ThreadEngine(workers).map(place, spans(len(rows), size), "Placing rows")
         return Placement(*map(np.concatenate, zip(*placed, strict=True)))
 
     def in_memory(self) -> "Model":
@@ -102,11 +121,26 @@ class Model:
         run.clear_work()
         run.clear_model(keep={name.split("/")[0] for name in self.record["parts"]})
 
+    def _task_bytes(self, rows: Rows, size: int) -> float:
+        queries = 16 * min(rows.n_stored * size / len(rows), QUERY_VALUES) + 1500 * size
+        return queries + (3 * self._points_bytes / self._recipe.index.n_panels if self._streams_points else 0)
+
+    @property
+    def _points_bytes(self) -> float:
+        facts = self.record["facts"]
+        per_row = facts.get("values_per_row", facts.get("n_linear", 0))
+        return facts["n_nodes"] * per_row * (12 if facts.get("sparse") else 4)
+
+    @property
+    def _streams_points(self) -> bool:
+        return bool(self.run.location) and self._points_bytes > MAX_POINTS_HELD
+
     @cached_property
     def _parts(self) -> MemoryWorkspace:
-        parts = MemoryWorkspace()
+        parts = _PartlyHeld(self.run.model)
         for name in self.record["parts"]:
-            parts.put(name, self.run.model.get(name))
+            if not (self._streams_points and "/points/" in name):
+                parts.put(name, self.run.model.get(name))
         return parts
 
     @cached_property

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featurenet_dist.engines.resources import usable_memory
 from featurenet_dist.errors import BudgetError
 from featurenet_dist.graph.blocks import blocks_of, rows_holding, sample_of
 from featurenet_dist.graph.census import Nodes
@@ -12,8 +11,9 @@ from featurenet_dist.graph.correlate import tiles_of
 from featurenet_dist.graph.layout import TILE
 from featurenet_dist.graph.panels import make_panel
 from featurenet_dist.pipeline.costs import MB, Costs
+from featurenet_dist.resources import usable_memory
 from featurenet_dist.rows import Rows
-from featurenet_dist.settings import Settings, format_size
+from featurenet_dist.settings import Settings, format_size, size_flag
 
 SAMPLE_ROWS = 2048
 #: A scaled copy of the data that is larger than this goes to disk, even where it would fit.
@@ -59,7 +59,7 @@ def plan(
         if memory <= budget:
             return Plan(links, memory, costs.disk(links) * spills, costs.seconds(links) / workers, spills, workers)
 
-    remedies = [f"--memory {format_size(memory + 50 * MB).replace(' ', '')}"]
+    remedies = [f"--memory {size_flag(memory + 20 * MB)}"]
     candidates = [(k, higher / 100) for higher in range(int(tau * 100) + 1, 101)]
     candidates += [(k >> shift, 1.0) for shift in range(1, k.bit_length())]
     for fewer, higher in candidates:

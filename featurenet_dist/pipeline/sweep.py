@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.graph.blocks import stack
 from featurenet_dist.graph.exact import ExactGraph
@@ -17,6 +16,7 @@ from featurenet_dist.pipeline.planning import plan
 from featurenet_dist.pipeline.training import Training
 from featurenet_dist.recipe import Recipe, recipe_for
 from featurenet_dist.recipe.smoothing import smoothed
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.graph.blocks import VALUES_PER_BLOCK, blocks_of, fetch, rows_holding, sample_of, stack
+from featurenet_dist.graph.blocks import VALUES_PER_BLOCK, blocks_of, gather, rows_holding, sample_of, stack
 from featurenet_dist.kernels.combine import combine
 from featurenet_dist.recipe.eigen import leading_scores
 from featurenet_dist.recipe.scaling import choose_scaling, column_scales, scale_columns, scale_rows
@@ -59,7 +59,7 @@ class Sample:
         self.chosen = sample_of(candidates, min(MAX_ROWS, max(MIN_ROWS, fitting)))
         self._rows, self._wanted = rows, self.chosen
         if rows.portable and len(self.chosen) <= fitting:  # read a file once, not at every pass
-            self._rows, self._wanted = ArrayRows(stack(fetch(rows, self.chosen))), np.arange(len(self.chosen))
+            self._rows, self._wanted = ArrayRows(gather(rows, self.chosen)), np.arange(len(self.chosen))
         self._small = len(self.chosen) * rows.shape[1] <= SMALL_VALUES
 
         if scaling == "auto":

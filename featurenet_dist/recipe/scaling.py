@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.graph.blocks import values_of
-from featurenet_dist.graph.panels import rank_rows
+from featurenet_dist.graph.ranks import rank_rows
 from featurenet_dist.rows import Block
 
 HEAVY_TAIL, MILD_TAIL = 2.0, 0.5

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.errors import InputError
 from featurenet_dist.report.kernels import attract, repel
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.tasks import spans
 
 #: Every pair of landmarks repels, so the time grows with the square of this.
@@ -22,6 +22,7 @@ PLACING_NEIGHBOURS = 10
 #: (steps, exaggeration of the attraction, momentum).
 SCHEDULE = ((100, 8.0, 0.5), (300, 1.0, 0.8))
 POINTS_PER_TASK = 1250
+ROWS_PLACED_AT_ONCE = 2**14
 
 
 def map_rows(features: Any, seed: int = 0, threads: int = -1, max_landmarks: int = MAX_LANDMARKS) -> np.ndarray:
@@ -95,17 +96,23 @@ def _repel(points: np.ndarray, forces: np.ndarray, span: tuple[int, int]) -> flo
 
 
 def _place(rows: np.ndarray, landmarks: np.ndarray, positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    index = _index(landmarks, PLACING_NEIGHBOURS)
+    placed = np.concatenate([_among(rows[a:b], index, positions) for a, b in spans(len(rows), ROWS_PLACED_AT_ONCE)])
+    # Means bunch up into threads that are not in the data. Spreading them by the landmarks' spacing undoes that.
+    spacing = np.median(NearestNeighbors(n_neighbors=2).fit(positions).kneighbors()[0][:, -1])
+    return placed + random.normal(0, spacing, placed.shape)
+
+
+def _among(rows: np.ndarray, landmarks: NearestNeighbors, positions: np.ndarray) -> np.ndarray:
     """A mean of the nearest landmarks' positions, reweighted so that no row is left in the gap between two clusters."""
-    distances, nearest = _index(landmarks, PLACING_NEIGHBOURS).kneighbors(rows)
+    distances, nearest = landmarks.kneighbors(rows)
     squared = distances**2 + 1e-30
     weights, near = np.exp(-2 * (squared - squared[:, :1]) / squared[:, :1]), positions[nearest]
     placed, reach = near[:, 0], 0.05 * positions.std()
     for _ in range(5):
         pull = weights / (reach**2 + ((near - placed[:, None]) ** 2).sum(axis=2))
         placed = np.einsum("nk,nkc->nc", pull / pull.sum(axis=1, keepdims=True), near)
-    # Means bunch up into threads that are not in the data. Spreading them by the landmarks' spacing undoes that.
-    spacing = np.median(NearestNeighbors(n_neighbors=2).fit(positions).kneighbors()[0][:, -1])
-    return placed + random.normal(0, spacing, placed.shape)
+    return placed
 
 
 def _index(rows: np.ndarray, k: int) -> NearestNeighbors:

@@ -1,5 +1,6 @@
 """The report's cross-validated scores. Where one cannot be given honestly, a note says why."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.engines.resources import usable_memory
+from featurenet_dist.budget import spare_memory
 from featurenet_dist.errors import FeatureNetError
 from featurenet_dist.evaluation import Score, evaluate, evaluate_refitting
 from featurenet_dist.progress import log
@@ -18,8 +19,8 @@ from featurenet_dist.settings import Settings, format_size
 
 #: The classifier's cost grows with the classes, and beyond this they are likelier to be names or measurements.
 MAX_CLASSES = 1000
-#: The data in float64, and a working copy.
-BYTES_PER_VALUE = 16
+#: The data as it is stored and in float64, and a working copy.
+BYTES_PER_VALUE = 24
 NO_DATA = "the data was not at hand. Give it with --data FILE, or X= in Python"
 
 
@@ -116,7 +117,7 @@ def _why_unusable(X: Any, settings: Settings) -> str | None:
         return "the input was a graph, not a table"
     if X is None:
         return NO_DATA
-    needed, allowed = BYTES_PER_VALUE * as_rows(X).n_stored, settings.memory_bytes or usable_memory() // 2
+    needed, allowed = BYTES_PER_VALUE * as_rows(X).n_stored, min(settings.memory_bytes or math.inf, spare_memory())
     if needed > allowed:
         return f"the data would take {format_size(needed)} in memory, where {format_size(allowed)} may be used"
     return None

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.atomic import replacing
+from featurenet_dist.budget import require_memory
 from featurenet_dist.errors import InputError
 from featurenet_dist.progress import log
 from featurenet_dist.report import plots
@@ -21,6 +22,8 @@ from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 
 SQUARE = (5.4, 5.3)
+#: Memory beside the copies of the features and of the graph.
+BYTES_PER_ROW, PLOTTING_BYTES = 250, 60 * 10**6
 
 
 def write_report(
@@ -44,6 +47,7 @@ def write_report(
     settings = settings if isinstance(settings, Settings) else Settings.from_mapping(settings)
     n = len(features)
     _check_lengths(n, graph, names=names, X=None if X is None else as_rows(X))
+    require_memory(n * (BYTES_PER_ROW + 24 * features.shape[1]) + 16 * graph.nnz + PLOTTING_BYTES, "The report")
     classes, batches = Classes.of(labels, n), Classes.of(batch, n, "batch values")
     grouping = Classes.of(groups, n, "groups")
 

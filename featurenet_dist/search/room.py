@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from featurenet_dist.engines import with_node_addresses
-from featurenet_dist.engines.resources import usable_memory
 from featurenet_dist.errors import BudgetError
-from featurenet_dist.settings import Settings, format_size
+from featurenet_dist.resources import usable_memory
+from featurenet_dist.settings import Settings, format_size, size_flag
 
 #: This process with Ray's servers, the dashboard's processes, and a worker before it holds any data.
 BASE_BYTES, DASHBOARD_BYTES, WORKER_BYTES = 550 * 10**6, 400 * 10**6, 250 * 10**6
@@ -28,7 +28,8 @@ class Room:
         if memory <= base + WORKER_BYTES:
             raise BudgetError(
                 f"Ray and one trial need over {format_size(base + WORKER_BYTES)}, but the job may use "
-                f"{format_size(memory)}. Raise --memory{', or give --no-dashboard' if dashboard else ''}."
+                f"{format_size(memory)}. Raise --memory to {size_flag(base + 2 * WORKER_BYTES)}"
+                f"{', or give --no-dashboard' if dashboard else ''}."
             )
         return cls(memory - base)
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from featurenet_dist.engines.resources import usable_cores
 from featurenet_dist.errors import InputError
 from featurenet_dist.evaluation.folds import encode, make_folds
 from featurenet_dist.evaluation.score import check_length, encode_cohorts, evaluate_held_out
 from featurenet_dist.progress import log
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
 from featurenet_dist.search.journal import Journal, identify, open_journal
 from featurenet_dist.search.nested import make_parts

@@ -8,19 +8,7 @@ import pandas as pd
 import pytest
 
 from featurenet_dist import FeatureNet, load
-from featurenet_dist.cli.main import COMMANDS, main
-
-
-@pytest.fixture
-def featurenet(tmp_path, monkeypatch, capsys, write_digits):
-    monkeypatch.chdir(tmp_path)
-    write_digits(tmp_path / "digits.csv")
-
-    def run(line, status=0):
-        assert main(line.split()) == status, capsys.readouterr().err
-        return capsys.readouterr()
-
-    return run
+from featurenet_dist.cli.main import COMMANDS
 
 
 def features_in(path):
@@ -156,3 +144,14 @@ def test_kernels_run_where_nothing_can_be_cached():
     done = python(code, NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator", NUMBA_CACHE_DIR="")
     assert done.stdout == "5\n"
     assert "Compiling kernels" in done.stderr
+
+
+def test_other_programs_can_still_compile_generated_functions():
+    assert (
+        python("""
+import numba, featurenet_dist.pipeline
+exec("def one(): return 1", scope := {})
+print(numba.njit(scope["one"])())
+""").stdout
+        == "1\n"
+    )

@@ -8,7 +8,6 @@ from sklearn import manifold
 from sklearn.manifold import _t_sne, _utils
 
 from featurenet_dist.errors import BudgetError, InputError
-from featurenet_dist.methods import base
 from featurenet_dist.methods.sne import SNE, TSNE, estimators, kernels
 from featurenet_dist.methods.sne.objective import Objective
 
@@ -110,6 +109,6 @@ def test_large_flat_maps_go_to_opentsne(small_digits, monkeypatch):
 def test_refusals(rng, monkeypatch):
     with pytest.raises(InputError, match=r"perplexity of 30 needs more rows than 20.*perplexity=6"):
         TSNE().fit(rng.normal(size=(20, 3)))
-    monkeypatch.setattr(base, "usable_memory", lambda: 10**6)
+    monkeypatch.setattr("featurenet_dist.budget.usable_memory", lambda: 10**6)
     with pytest.raises(BudgetError, match="1000 rows needs about 4 MB"):
         SNE().fit(rng.normal(size=(1000, 3)))

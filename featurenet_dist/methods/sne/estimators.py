@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_scalar
 
-from featurenet_dist.engines.resources import usable_cores
+from featurenet_dist.budget import require_memory
 from featurenet_dist.errors import InputError, import_extra
-from featurenet_dist.methods.base import LeadingComponents, Reducer, require_memory
+from featurenet_dist.methods.base import LeadingComponents, Reducer
 from featurenet_dist.methods.sne.objective import Objective
 from featurenet_dist.progress import log
+from featurenet_dist.resources import usable_cores
 
 Gradient = Callable[[np.ndarray, float, bool], tuple[np.ndarray, float]]
 

@@ -3,8 +3,8 @@ import os
 import psutil
 import pytest
 
-from featurenet_dist.engines import resources
-from featurenet_dist.engines.resources import usable_cores, usable_memory
+from featurenet_dist import resources
+from featurenet_dist.resources import usable_cores, usable_memory
 
 
 @pytest.fixture
