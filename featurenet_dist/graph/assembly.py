@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.graph.census import UNLINKED, Nodes
+from featurenet_dist.graph.gather import renumbered
 from featurenet_dist.graph.links import Linker
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.parallel import frozen, on_threads
@@ -24,10 +25,8 @@ class Assembled:
         """A range of the graph's indices and weights."""
         indices, weights = [], []
         for panel in range(np.searchsorted(self.starts, start, "right") - 1, np.searchsorted(self.starts, stop)):
-            piece, wanted = (
-                self.work.get("links", panel),
-                slice(max(start - self.starts[panel], 0), stop - self.starts[panel]),
-            )
+            piece, first = self.work.get("links", panel), self.starts[panel]
+            wanted = slice(max(start - first, 0), stop - first)
             indices.append(piece["indices"][wanted])
             weights.append(piece["weights"][wanted])
         return np.concatenate(indices), np.concatenate(weights)
@@ -66,11 +65,11 @@ def _with_copies(links: sp.csr_array, nodes: Nodes, start: int, stop: int) -> sp
         return links
     first, last = rows[start] if start else 0, rows[stop] if stop < len(nodes) else n
     indptr = links.indptr[np.searchsorted(rows[start:stop], np.arange(first, last + 1))]
-    spread = sp.csr_array((links.data, rows[links.indices], indptr), shape=(last - first, n))
     copies = np.flatnonzero((nodes.of_row != UNLINKED) & (rows[nodes.of_row] != np.arange(n))).astype(np.int32)
     originals = rows[nodes.of_row[copies]]
     ends = np.r_[copies, originals], np.r_[originals, copies]
-    return spread + sp.csr_array((np.ones(len(ends[0]), np.float32), ends), shape=(n, n))[first:last]
+    to_copies = sp.csr_array((np.ones(len(ends[0]), np.float32), ends), shape=(n, n))[first:last]
+    return renumbered(links, np.diff(indptr).astype(np.int64), rows, to_copies)
 
 
 def among_nodes(graph: sp.csr_array, nodes: Nodes, threads: int) -> sp.csr_array:

@@ -6,12 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.graph.correlate import tiles_of
+from featurenet_dist.graph.gather import Strong, gather_links
 from featurenet_dist.graph.layout import Layout
 from featurenet_dist.graph.links import Links, both_ways, nonzero, to_weights
 from featurenet_dist.graph.select import select_links
 from featurenet_dist.graph.shortlist import NOBODY, Shortlists, best_keys, decode
 from featurenet_dist.stage import Stage
-from featurenet_dist.tasks import Engine
+from featurenet_dist.tasks import Arrays, Engine
 
 
 @dataclass(frozen=True)
@@ -35,19 +36,13 @@ class ExactGraph:
         self.work.fill("nearest", self.merge_shortlists, panels, engine, "Choosing neighbours")
 
     def correlate(self, pair: tuple[int, int]) -> dict[str, np.ndarray]:
-        row_span, column_span = (self.spans[panel] for panel in pair)
-        left, of_rows = self.points.get("points", pair[0]), Shortlists.empty(row_span[1] - row_span[0], self.k)
-        right, of_columns = left, of_rows
-        if pair[0] != pair[1]:
-            right, of_columns = (
-                self.points.get("points", pair[1]),
-                Shortlists.empty(column_span[1] - column_span[0], self.k),
-            )
+        left, of_rows = self._begin(pair[0])
+        right, of_columns = (left, of_rows) if pair[0] == pair[1] else self._begin(pair[1])
 
         most = min(self.layout.tile, len(of_rows.keys)) * min(self.layout.tile, len(of_columns.keys)) + 1
         ends, values = np.empty((2, most), np.uint16), np.empty(most, np.float32)
         found_ends, found_values = [], []
-        origin, tau = (row_span[0], column_span[0]), np.float32(self.tau)
+        origin, tau = (self.spans[pair[0]][0], self.spans[pair[1]][0]), np.float32(self.tau)
         for row, column, tile in tiles_of(left, right, self.layout.width, self.layout.tile):
             count = select_links(tile, (row, column), origin, tau, of_rows, of_columns, ends, values)
             found_ends.append(ends[:, :count].copy())
@@ -67,17 +62,15 @@ class ExactGraph:
         return to_weights(self.correlations(panel))
 
     def correlations(self, panel: int) -> sp.csr_array:
-        spans = self.spans
-        rows, columns, values = [], [], []
-        # In this order each row's columns ascend, so nothing needs sorting.
-        sides = [((other, panel), 1) for other in range(panel + 1)] + [
-            ((panel, j), 0) for j in range(panel, len(spans))
-        ]
-        for pair, side in sides:
-            part = self.work.get("pairs", pair)
-            rows.append(part["ends"][side])
-            columns.append(part["ends"][1 - side] + np.int32(spans[pair[1 - side]][0]))
-            values.append(part["values"])
-        ends = np.concatenate(rows, dtype=np.int32), np.concatenate(columns)
-        weak = both_ways(self.work, spans, panel)
-        return sp.csr_array((np.concatenate(values), ends), shape=weak.shape) + weak
+        earlier = [self._strong(other, panel, side=1) for other in range(panel + 1)]
+        later = [self._strong(panel, other, side=0) for other in range(panel, len(self.spans))]
+        return gather_links(earlier + later, both_ways(self.work, self.spans, panel))
+
+    def _begin(self, panel: int) -> tuple[Arrays, Shortlists]:
+        start, stop = self.spans[panel]
+        return self.points.get("points", panel), Shortlists.empty(stop - start, self.k)
+
+    def _strong(self, *pair: int, side: int) -> Strong:
+        """A pair's links, as its panel on this `side` sees them."""
+        part = self.work.get("pairs", pair)
+        return Strong(part["ends"][side], part["ends"][1 - side], part["values"], self.spans[pair[1 - side]][0])
