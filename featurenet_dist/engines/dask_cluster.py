@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ NODE_VARIABLE = "FEATURENET_NODE"
 #: Beyond this, items are batched: the scheduler spends about a millisecond and some kilobytes on each task.
 TASKS_PER_WORKER = 64
 LARGEST_INLINE_TASK = 20_000
-SECONDS_BETWEEN_CHECKS = 2.0
+SECONDS_BETWEEN_CHECKS, SECONDS_TO_SETTLE = 2.0, 0.25
 #: How long the scheduler may be silent, or without workers.
 SECONDS_OF_PATIENCE = 30.0
 
@@ -154,6 +155,7 @@ class DaskCluster:
     def _results(self, futures: list[Future]) -> Iterator[Any]:
         start = 0
         while start < len(futures):
+            self.wait_for(partial(_settled, futures[start : start + TASKS_PER_WORKER]))
             stop = start + 1
             while stop < len(futures) and futures[stop - 1].done() and futures[stop].done():
                 stop += 1
@@ -213,6 +215,15 @@ class DaskCluster:
             f"The cluster at {self.address} has had no workers for {SECONDS_OF_PATIENCE:.0f} seconds. Add nodes with"
             " `featurenet node --join`; with --run, the same command resumes."
         )
+
+
+async def _settled(futures: list[Future]) -> None:
+    """Give quick tasks a moment to finish, since fetching each result by itself costs as much as a small task."""
+    waits = [asyncio.ensure_future(future.exception()) for future in futures]
+    await asyncio.wait(waits, timeout=SECONDS_TO_SETTLE)
+    for waiting in waits:
+        waiting.cancel()
+    await asyncio.gather(*waits, return_exceptions=True)
 
 
 def _describe_worker(dask_worker: Any) -> tuple[Mapping[str, Any], Mapping[str, str]]:

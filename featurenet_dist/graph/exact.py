@@ -48,7 +48,7 @@ class ExactGraph:
             found_ends.append(ends[:, :count].copy())
             found_values.append(values[:count].copy())
         strong = {"ends": np.concatenate(found_ends, axis=1), "values": nonzero(np.concatenate(found_values))}
-        return strong | {"of_rows": of_rows.best(), "of_columns": of_columns.best()}
+        return strong | {"of_rows": of_rows.best()} | ({} if left is right else {"of_columns": of_columns.best()})
 
     def merge_shortlists(self, panel: int) -> dict[str, np.ndarray]:
         """The links that a panel's rows have only because of K."""
