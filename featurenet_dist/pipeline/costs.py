@@ -74,8 +74,9 @@ class Costs:
         graph = (16 if spills or n == n_rows else 24) * links + min(n, 16_384) ** 2 / 8
         training = graph + n * (4 * width + 4 * workers + 64) + buffers
         finishing = (points + 2 * self.list_bytes) * self.auto + 3 * width * n_rows + 8 * links * (not spills)
+        finishing = max(finishing, (points + graph / 2 + 5 * width * n) * self.auto)  # smoothing
         if self.supervised:
-            finishing += max(self._components(MAX_COMPONENTS), 72 * MAX_COMPONENTS * min(n, MAX_ROWS))
+            finishing += max(self._components(MAX_COMPONENTS), 32 * MAX_COMPONENTS * min(n, MAX_ROWS))
 
         peak = kept + 64 * n_rows + max(linking, training, finishing)
         if wants_cluster(self.settings):

@@ -15,9 +15,8 @@ from featurenet_dist.pipeline.intake import Intake
 from featurenet_dist.pipeline.model import AnyRun
 from featurenet_dist.pipeline.training import Training
 from featurenet_dist.progress import log
-from featurenet_dist.recipe import SupervisedRecipe, recipe_for
+from featurenet_dist.recipe import Recipe, SupervisedRecipe, recipe_for
 from featurenet_dist.recipe.base import UNFAMILIAR_SHARE
-from featurenet_dist.recipe.smoothing import smoothed
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage, fingerprint
 from featurenet_dist.tasks import Arrays, Engine
@@ -85,8 +84,7 @@ class Stages:
     def train(self, labelled: tuple[Intake, np.ndarray] | None = None) -> None:
         """`labelled` is the data and each row's class, for a supervised model."""
         run, recipe, record = self.run, self.recipe, self._record("graph")
-        vectors = self._host(partial(_vectors, smoothing=recipe.smoothing))
-        nodes = Nodes(recipe.work.get("nodes")["of_row"])
+        vectors, nodes = self._host(partial(_vectors, self.training)), recipe.nodes
         with serial_blas():
             if labelled and isinstance(recipe, SupervisedRecipe):
                 features, output = recipe.finish_with_labels(
@@ -158,7 +156,7 @@ class Stages:
     def _host(self, stage: Any) -> Any:
         training = self._training()
         memory = 16 * self.recipe.facts["n_links"] + 16 * training.n_nodes * training.dimensions
-        return self.engine.host(partial(stage, self.run, self.recipe.work, self.walks, self.training, training), memory)
+        return self.engine.host(partial(stage, self.run, self.recipe, self.walks, training), memory)
 
 
 def finished(run: AnyRun, stage: str) -> dict[str, Any]:
@@ -170,31 +168,26 @@ def finished(run: AnyRun, stage: str) -> dict[str, Any]:
     return record
 
 
-def _node_graph(run: AnyRun, points: Stage, threads: int) -> sp.csr_array:
-    return among_nodes(run.read_graph(), Nodes(points.get("nodes")["of_row"]), threads)
+def _node_graph(run: AnyRun, recipe: Recipe, threads: int) -> sp.csr_array:
+    return among_nodes(run.read_graph(), recipe.nodes, threads)
 
 
-def _tables(run: AnyRun, points: Stage, threads: int) -> Arrays:
-    return walk_tables(_node_graph(run, points, threads), threads)
+def _tables(run: AnyRun, recipe: Recipe, threads: int) -> Arrays:
+    return walk_tables(_node_graph(run, recipe, threads), threads)
 
 
-def _store_walks(run: AnyRun, points: Stage, walks: Stage, work: Stage, training: Training, engine: Engine) -> None:
-    training.store_walks(partial(_tables, run, points), engine, walks)
+def _store_walks(run: AnyRun, recipe: Recipe, walks: Stage, training: Training, engine: Engine) -> None:
+    training.store_walks(partial(_tables, run, recipe), engine, walks)
 
 
-def _vectors(
-    run: AnyRun, points: Stage, walks: Stage, work: Stage, training: Training, engine: Engine, smoothing: int
-) -> np.ndarray:
+def _vectors(work: Stage, run: AnyRun, recipe: Recipe, walks: Stage, training: Training, engine: Engine) -> np.ndarray:
     def train() -> Arrays:
         walked = (run.record("walk") or {}).get("folder") == walks.folder
         stored = walks if walked and all(walks.has("walks", shard) for shard in training.shards) else None
         checkpoints = work if run.location else None
-        return {"vectors": training.vectors(partial(_tables, run, points), engine, checkpoints, stored)}
+        return {"vectors": training.vectors(partial(_tables, run, recipe), engine, checkpoints, stored)}
 
     vectors = work.once("vectors", train)["vectors"]
     work.drop("checkpoint")
-    if not smoothing:
-        return vectors
-    graph = _node_graph(run, points, engine.threads)
     with serial_blas():
-        return smoothed(vectors, graph, smoothing, training.settings.n_components, engine.threads)
+        return recipe.refine(vectors, partial(_node_graph, run, recipe, engine.threads), engine.threads)

@@ -15,7 +15,6 @@ from featurenet_dist.pipeline.intake import take_in
 from featurenet_dist.pipeline.planning import plan
 from featurenet_dist.pipeline.training import Training
 from featurenet_dist.recipe import Recipe, recipe_for
-from featurenet_dist.recipe.smoothing import smoothed
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
@@ -63,7 +62,7 @@ class Sweep:
         training = Training(recipe.settings, len(self._nodes), recipe.dimensions)
         vectors = training.vectors(lambda _: tables, ThreadEngine(threads))
         with serial_blas():
-            vectors = smoothed(vectors, graph, recipe.smoothing, recipe.settings.n_components, threads)
+            vectors = recipe.refine(vectors, lambda: graph, threads)
             return recipe.finish(vectors, self._nodes, threads)[0]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from featurenet_dist.graph.blocks import sample_of
 from featurenet_dist.graph.census import Nodes
@@ -14,9 +15,10 @@ from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.recipe.base import MAX_EXACT_NODES, UNFAMILIAR_SHARE, Placement, Recipe, query_spans
-from featurenet_dist.recipe.blend import PLACED_AMONG, Blend, fit_blend
+from featurenet_dist.recipe.blend import PLACED_AMONG, Blend, cohesion, first_layout, fit_blend
 from featurenet_dist.recipe.components import MAX_ROWS, Projection, Sample
 from featurenet_dist.recipe.defaults import Choices
+from featurenet_dist.recipe.smoothing import smoothed
 from featurenet_dist.rows import Rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
@@ -25,6 +27,7 @@ from featurenet_dist.tasks import Arrays, Engine
 #: Components kept: enough to hold this share of the variance, within these bounds.
 WANTED_VARIANCE, MIN_LINEAR, MAX_LINEAR = 0.5, 50, 128
 GRAPH_DIMENSIONS = 32
+COHESION_SAMPLE = 1024
 #: A new row this many times further from the centre than nearly all training rows is unfamiliar.
 FAR_OUT = 1.1
 
@@ -53,6 +56,8 @@ class AutoRecipe(Recipe):
         self.facts["index"] = Index.build(self.kept, points, approximate, engine.threads).facts()
         del points
         self.list_neighbours(partial(_queries, self.work), len(tasks), PLACED_AMONG + 2, engine)
+        sample = sample_of(np.arange(len(nodes)), COHESION_SAMPLE)
+        self.facts["cohesion"] = cohesion(self.lists(PLACED_AMONG + 1).of(nodes.rows), sample)
 
     def linker(self, nodes: Nodes, work: Stage, engine: Engine) -> Linker:
         return ListedGraph.build(work, self.lists(), nodes.rows, *self.k_and_tau, by_rank=True)
@@ -64,9 +69,12 @@ class AutoRecipe(Recipe):
     def dimensions(self) -> int:
         return max(GRAPH_DIMENSIONS, self.settings.n_components - self.facts["n_linear"])
 
-    @property
-    def smoothing(self) -> int:
-        return self._choices(self.facts["scaling"]).smoothing
+    def refine(self, vectors: np.ndarray, graph: Callable[[], sp.csr_array], threads: int) -> np.ndarray:
+        if not (steps := self._choices(self.facts["scaling"]).smoothing):
+            return vectors
+        sample, d = sample_of(np.arange(len(vectors)), MAX_ROWS), self.settings.n_components
+        start = first_layout(vectors, self._node_rows(self.nodes, np.asarray), sample, d, threads)
+        return smoothed(start, graph(), steps, threads)
 
     def chosen(self) -> dict[str, Any]:
         choices = self._choices(self.facts["scaling"])
@@ -107,7 +115,7 @@ class AutoRecipe(Recipe):
         return [*super().part_names(), self.kept.name("projection")]
 
     def _choices(self, scaling: str) -> Choices:
-        return Choices(self.settings, self.facts["n_nodes"], scaling)
+        return Choices(self.settings, self.facts["n_nodes"], scaling, self.facts.get("cohesion", 1))
 
     def _sample(self, rows: Rows, candidates: np.ndarray) -> Sample:
         scaling = "ranks" if self.settings.metric == "spearman" else self.facts.get("scaling", self.settings.scaling)

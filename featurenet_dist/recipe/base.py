@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from featurenet_dist.graph.census import Nodes, Survey
 from featurenet_dist.graph.index import Index
@@ -83,10 +84,13 @@ class Recipe(ABC):
         """Of the skip-gram vectors."""
         return self.settings.n_components
 
+    def refine(self, vectors: np.ndarray, graph: Callable[[], sp.csr_array], threads: int) -> np.ndarray:
+        """Skip-gram's vectors after any further work on the graph. It runs where they were trained."""
+        return vectors
+
     @property
-    def smoothing(self) -> int:
-        """Steps of drawing the graph's communities together."""
-        return 0
+    def nodes(self) -> Nodes:
+        return Nodes(self.work.get("nodes")["of_row"])
 
     def chosen(self) -> dict[str, Any]:
         """The settings that were left to the recipe, as it filled them in."""

@@ -13,6 +13,9 @@ WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.7, 2.0), (0, 60)
 FEW_FEATURES = (4, 8)
 #: With fewer rows than this, later components and neighbours are mostly noise, and the recipe leans toward plain PCA.
 ENOUGH_ROWS = 200
+#: Where neighbours share few neighbours the graph has no communities, and skip-gram's vectors are mostly noise. Their
+#: weight is in proportion to the cohesion over this range.
+COHESIONS = (0.04, 0.2)
 BORROWED = 0.5
 
 
@@ -21,6 +24,8 @@ class Choices:
     settings: Settings
     n_nodes: int
     scaling: str
+    #: See `blend.cohesion`. The rules that come before the neighbours do not use it.
+    cohesion: float
 
     @property
     def evening(self) -> float:
@@ -35,7 +40,8 @@ class Choices:
 
     @property
     def graph_weight(self) -> float:
-        given, ends = self.settings.graph_weight, (GRAPH_WEIGHTS[0] * self._plenty**0.5, GRAPH_WEIGHTS[1])
+        earned = self._plenty**0.5 * np.interp(self.cohesion, COHESIONS, np.divide(COHESIONS, COHESIONS[1]))
+        given, ends = self.settings.graph_weight, (GRAPH_WEIGHTS[0] * earned, GRAPH_WEIGHTS[1])
         return round(_between(ends, self._trust), 3) if given is None else given
 
     @property

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.kernels.combine import combine
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.parallel import frozen, on_threads
 from featurenet_dist.kernels.random import STEP, below, mix, stream
@@ -26,7 +25,6 @@ from featurenet_dist.kernels.simd import (
     total,
 )
 from featurenet_dist.recipe.blend import spread
-from featurenet_dist.recipe.eigen import leading_eigenvectors
 from featurenet_dist.tasks import spans
 
 #: The spread that the vectors start with, where a link of length one pulls half as hard as a short one.
@@ -38,21 +36,13 @@ SMOOTHING_STREAMS = 4
 AHEAD = 16
 
 
-def smoothed(vectors: np.ndarray, graph: sp.csr_array, steps: int, d: int, threads: int) -> np.ndarray:
-    """The vectors after `steps`, in their `d` leading directions. Call it with BLAS on one thread."""
-    if steps == 0:
-        return vectors
-    centred = vectors - vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-    directions, _ = leading_eigenvectors(centred.T @ centred, d)
-    n, d = len(vectors), directions.shape[1]
+def smoothed(start: np.ndarray, graph: sp.csr_array, steps: int, threads: int) -> np.ndarray:
+    """The nodes' positions after `steps`."""
+    n, d = start.shape
     now, before = aligned_zeros(n, padded(d)), aligned_zeros(n, padded(d))
-    now[:, :d] = combine(centred, directions, threads, np.float32)
-    now *= START_SPREAD / spread(now)
-    before[:] = now
-    links, rng = (
-        (frozen(graph.indptr, np.int64), frozen(graph.indices, np.int32), frozen(graph.data)),
-        np.random.default_rng(0),
-    )
+    now[:, :d] = before[:, :d] = start * (START_SPREAD / spread(start))
+    links = frozen(graph.indptr, np.int64), frozen(graph.indices, np.int32), frozen(graph.data)
+    rng = np.random.default_rng(0)
     for step in range(steps):
         move = partial(_move, *links, now, now[rng.integers(n, size=POOL)], 1 - 0.9 * step / steps, step, before)
         on_threads(move, spans(n, 8192), threads)

@@ -18,8 +18,6 @@ from featurenet_dist.tasks import Arrays
 
 #: With labels to pick them out, weak components are worth keeping.
 MAX_COMPONENTS = 512
-#: What is tried: how far components are evened out, and the weight of the graph's features beside them.
-WHITENINGS, GRAPH_WEIGHTS = (0, 0.25), (0, 0.25, 0.5, 1)
 
 
 class SupervisedRecipe(AutoRecipe):
@@ -37,14 +35,9 @@ class SupervisedRecipe(AutoRecipe):
         graph_mean = graph.mean(axis=0)
         graph -= graph_mean
 
-        inputs, graph_size = np.hstack([scores, graph]), np.linalg.norm(graph) or 1
-        weightings = [
-            np.r_[linear / np.linalg.norm(linear), np.full(graph.shape[1], weight / graph_size)]
-            for linear in (lengths ** (1 - whiten) for whiten in WHITENINGS)
-            for weight in GRAPH_WEIGHTS
-        ]
-        directions = class_directions(inputs, classes[sample.chosen], weightings, plain.shape[1], threads)
-        directions /= [spread(column) for column in (inputs @ directions).T]
+        directions = class_directions(scores, lengths, graph, classes[sample.chosen], plain.shape[1], threads)
+        predicted = scores @ directions[: len(lengths)] + graph @ directions[len(lengths) :]
+        directions /= [spread(column) for column in predicted.T]
         of_scores, of_graph = np.split(directions, [len(lengths)])
         projection = sample.projection(sample.axes(scores / lengths**2 @ of_scores))
         output = {**output, **projection._replace(offsets=projection.offsets + graph_mean @ of_graph)._asdict()}
