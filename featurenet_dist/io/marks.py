@@ -36,8 +36,13 @@ def as_record(export: Dataset) -> dict[str, Any]:
     """Names and labels as JSON, for formats that have no place for them."""
     annotations = {role: getattr(export, role) for role in ("row_names", "column_names", *ANNOTATIONS)}
     present = {role: values for role, values in annotations.items() if values is not None}
-    lists = {role: [v.item() if isinstance(v, np.generic) else v for v in values] for role, values in present.items()}
-    return {"featurenet": RECORD_VERSION, **lists}
+    return {"featurenet": RECORD_VERSION} | {role: _plain_list(values) for role, values in present.items()}
+
+
+def _plain_list(values: Any) -> list[Any]:
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values.tolist()
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
 
 
 def restore(dataset: Dataset, record: dict[str, Any], options: ReadOptions) -> None:

@@ -13,6 +13,7 @@ from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.limits import check_bytes, check_shape
 from featurenet_dist.io.marks import as_record, restore
 from featurenet_dist.io.request import Request
+from featurenet_dist.io.text_output import matrix_lines
 
 WORD2VEC = (".emb", ".w2v", ".vec")
 
@@ -27,9 +28,9 @@ def write_word2vec(path: Path, export: Dataset) -> None:
     if len(set(keys) - {""}) < n_rows:  # gensim keeps only the first of equal keys
         keys = [f"{key}#{row}" for row, key in enumerate(keys)] or list(map(str, range(n_rows)))
     with replacing(path) as temporary:
-        with temporary.open("w", encoding="utf-8", newline="") as file:
-            file.write(f"{n_rows} {n_columns}\n")
-            file.writelines(f"{key} {' '.join(map(str, row))}\n" for key, row in zip(keys, export.X, strict=True))
+        with temporary.open("wb") as file:
+            file.write(f"{n_rows} {n_columns}\n".encode())
+            file.writelines(matrix_lines(export.X, " ", [f"{key} " for key in keys]))
         with replacing(companion_of(path)) as companion:
             companion.write_text(json.dumps(as_record(export) | {"sha256": _digest(temporary)}), encoding="ascii")
 

@@ -1,11 +1,11 @@
 """Export features and graphs, whole or not at all, and never over an input."""
 
-import csv
 import json
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from featurenet_dist.io.label_files import file_of
 from featurenet_dist.io.marks import as_record, escape, feature_names, is_export
 from featurenet_dist.io.roles import HEADINGS
 from featurenet_dist.io.stream import row_ranges
+from featurenet_dist.io.text_output import cell_lines, matrix_lines, number_lines
 from featurenet_dist.io.word2vec import WORD2VEC, write_word2vec
 
 Inputs = Iterable[str | Path | None]
@@ -67,8 +68,8 @@ def write_features(path: str | Path, features: np.ndarray, dataset: Dataset, sup
     check_output(path, [dataset.source, *dataset.companions], supervised)
     names = feature_names(features.shape[1], supervised)
     export = replace(dataset, X=np.ascontiguousarray(features), column_names=names, supervised=supervised)
-    for heading, values in _annotations(export).items():
-        if len(values) != len(features):
+    for role, heading in HEADINGS.items():
+        if (values := getattr(export, role)) is not None and len(values) != len(features):
             raise InputError(f"There are {len(features)} rows of features but {len(values)} values of {heading}.")
     if (suffix := Path(path).suffix.lower()) in WORD2VEC:
         write_word2vec(Path(path), export)
@@ -79,15 +80,11 @@ def write_features(path: str | Path, features: np.ndarray, dataset: Dataset, sup
 
 def write_edges(path: str | Path, graph: Any) -> None:
     """Write each link of a symmetric CSR graph once, as `row<TAB>row<TAB>weight` with rows counted from 0."""
-    import pyarrow as pa
-    from pyarrow.csv import WriteOptions, write_csv
-
     with replacing(path) as temporary, temporary.open("wb") as file:
         for start, stop in row_ranges(graph.shape[0], graph.nnz):
             links = graph[start:stop].tocoo()
             once = links.row + start <= links.col
-            table = pa.table({"from": links.row[once] + start, "to": links.col[once], "weight": links.data[once]})
-            write_csv(table, file, WriteOptions(include_header=False, delimiter="\t"))
+            file.write(number_lines([links.row[once] + start, links.col[once], links.data[once]], "\t"))
 
 
 def _annotations(export: Dataset) -> dict[str, list[Any]]:
@@ -98,12 +95,12 @@ def _annotations(export: Dataset) -> dict[str, list[Any]]:
 def _write_text(path: Path, export: Dataset) -> None:
     annotations = _annotations(export)
     columns = [[escape(cell) if isinstance(cell, str) else cell for cell in cells] for cells in annotations.values()]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
-        writer.writerow([*annotations, *(export.column_names or ())])
-        for start, stop in row_ranges(len(export.X), 16 * export.X.size):
-            numbers = export.X[start:stop].T.astype(str).tolist()  # the fewest digits that give the same value
-            writer.writerows(zip(*(cells[start:stop] for cells in columns), *numbers, strict=True))
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    [header] = cell_lines([[*annotations, *(export.column_names or ())]], separator)
+    starts = cell_lines(zip(*columns, repeat("")), separator) if columns else None
+    with path.open("wb") as file:
+        file.write(f"{header}\n".encode())
+        file.writelines(matrix_lines(export.X, separator, starts))
 
 
 def _write_parquet(path: Path, export: Dataset) -> None:

@@ -17,7 +17,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return lambda function: kernel(function, **options)
-    options = {"nogil": True, "error_model": "numpy", **options}
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}  # no C caller
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # a read-only install with no writable home has nowhere to cache

@@ -27,6 +27,8 @@ from featurenet_dist.tasks import Arrays, Engine
 #: Components kept: enough to hold this share of the variance, within these bounds.
 WANTED_VARIANCE, MIN_LINEAR, MAX_LINEAR = 0.5, 50, 128
 GRAPH_DIMENSIONS = 32
+#: Vectors that only start this much smoothing do as well in fewer dimensions, which nearly halves the training.
+MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
 COHESION_SAMPLE = 1024
 #: A new row this many times further from the centre than nearly all training rows is unfamiliar.
 FAR_OUT = 1.1
@@ -67,7 +69,9 @@ class AutoRecipe(Recipe):
 
     @property
     def dimensions(self) -> int:
-        return max(GRAPH_DIMENSIONS, self.settings.n_components - self.facts["n_linear"])
+        d, is_smoothed = self.settings.n_components, self._choices(self.facts["scaling"]).smoothing >= MUCH_SMOOTHING
+        least = STARTING_DIMENSIONS if is_smoothed and d <= STARTING_DIMENSIONS else GRAPH_DIMENSIONS
+        return max(least, d - self.facts["n_linear"])
 
     def refine(self, vectors: np.ndarray, graph: Callable[[], sp.csr_array], threads: int) -> np.ndarray:
         if not (steps := self._choices(self.facts["scaling"]).smoothing):

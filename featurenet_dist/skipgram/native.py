@@ -57,6 +57,8 @@ class SkipGram:
         # The blank row, and one that `_localise` writes before it knows whether a node is new.
         capacity = min(n, schedule.walks_per_shard * walk_length + n_negatives) + 2
 
+        negatives_in_a_run = LANES if n >= LARGE_GRAPH else 1
+
         self.walks_done = 0
         self.weights = aligned_zeros(2, n, width)
         self.weights[0, :, :d] = np.random.default_rng(seed).uniform(-1 / d, 1 / d, (n, d))
@@ -67,7 +69,7 @@ class SkipGram:
             np.zeros((schedule.shards, capacity), np.int32),
             np.zeros((schedule.shards, 2), np.int64),
             aligned_zeros(schedule.shards, 2, capacity, width),
-            *(d, window, schedule.lanes, schedule.walks_per_shard, total_walks, seed),
+            *(d, window, schedule.lanes, schedule.walks_per_shard, negatives_in_a_run, total_walks, seed),
         )
         self._scratches = [
             Scratch(

@@ -39,6 +39,7 @@ class Job(NamedTuple):
     window: int
     lanes: int
     walks_per_shard: int
+    negatives_in_a_run: int
     total_walks: int
     seed: int
 
@@ -90,32 +91,26 @@ def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int,
         for lane in range(LANES):
             walk = batch * job.lanes + lane
             if lane < job.lanes and walk < len(walks):
+                for node in walks[min(walk + 1, len(walks) - 1)]:
+                    prefetch(private_row, node)
                 count = _localise(walks[walk], tokens[batch, :, lane], private_row, touched, count)
             else:
                 tokens[batch, :, lane] = 0
     job.n_touched[shard, 0] = count
-    _draw_negatives(job.noise, stream(job.seed, NEGATIVE_STREAMS, first_walk), negatives)
+    _draw_negatives(
+        job.noise, stream(job.seed, NEGATIVE_STREAMS, first_walk), job.negatives_in_a_run, negatives, private_row
+    )
     job.n_touched[shard, 1] = count = _localise(negatives, negatives, private_row, touched, count)
 
     for row in range(1, count):
+        prefetch(job.damping, 2 * element(touched, min(row + 2 * AHEAD, count - 1)))
         private_row[np.uint32(touched[row])] = 0
         scratch.pace[row] = element(job.damping, 2 * touched[row])
     for side in range(2):
         _copy_rows(job.weights[side], touched, job.n_touched[shard, side], changes[side])
     rate = FIRST_RATE + (LAST_RATE - FIRST_RATE) * (first_walk + len(walks) / 2) / job.total_walks
     state = stream(job.seed, WINDOW_STREAMS, first_walk)
-    train_tiles(
-        tokens,
-        negatives,
-        changes[0],
-        changes[1],
-        scratch.pace,
-        job.d,
-        job.window,
-        rate,
-        state,
-        scratch.tiles,
-    )
+    train_tiles(tokens, negatives, changes[0], changes[1], scratch.pace, job.d, job.window, rate, state, scratch.tiles)
     for side in range(2):
         _keep_changes(job.weights[side], touched, job.n_touched[shard, side], job.damping, changes[side])
 
@@ -125,7 +120,6 @@ def _localise(nodes: np.ndarray, rows: np.ndarray, private_row: np.ndarray, touc
     """Write each node's private row into `rows`, giving new nodes the next free ones."""
     for i in range(len(nodes)):
         node = np.uint32(nodes[i])
-        prefetch(private_row, nodes[min(i + AHEAD, len(nodes) - 1)])
         is_new = private_row[node] == 0
         rows[i] = private_row[node] = private_row[node] + is_new * count
         touched[np.uint64(count)] = node
@@ -134,12 +128,19 @@ def _localise(nodes: np.ndarray, rows: np.ndarray, private_row: np.ndarray, touc
 
 
 @kernel(forceinline=True)
-def _draw_negatives(noise: np.ndarray, state: np.uint64, negatives: np.ndarray) -> None:
-    for i in range(len(negatives)):
+def _draw_negatives(
+    noise: np.ndarray, state: np.uint64, run: int, negatives: np.ndarray, private_row: np.ndarray
+) -> None:
+    """In runs of adjacent slots, which memory serves faster. A position meets one negative of a tile, so of a run."""
+    n = len(noise)
+    for number in range(len(negatives) // run):
         # Unmixed, this is the golden-ratio sequence: each node comes up as often as it should, with less noise.
-        bits = state + np.uint64(i) * STEP
-        slot = below(bits, len(noise))
-        negatives[i] = resolve(noise, slot, slot, bits)
+        start, soon = below(state + np.uint64(number) * STEP, n), below(state + np.uint64(number + 4) * STEP, n)
+        for i in range(run):
+            place, slot = np.uint64(number * run + i), start + i - n * (start + i >= n)
+            prefetch(noise, 2 * (soon + i))
+            negatives[place] = resolve(noise, slot, slot, state + place * STEP)
+            prefetch(private_row, negatives[place])
 
 
 @kernel(forceinline=True)

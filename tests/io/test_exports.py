@@ -161,3 +161,12 @@ def test_a_private_output_stays_private(write):
     with replacing(path) as temporary:
         temporary.write_text("new")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", ">f8", "f2", "f4", "u8"])
+def test_text_gives_every_value_back(tmp_path, dtype):
+    X = (np.random.default_rng(0).random((40_000, 5)) ** 9 * 100).astype(dtype)  # enough for two blocks
+    write_features(tmp_path / "f.csv", X, Dataset(X, [f"row {i}" for i in range(len(X))]))
+    table = pd.read_csv(tmp_path / "f.csv", index_col=0, float_precision="round_trip")
+    assert np.array_equal(table.to_numpy().astype(dtype), X)
+    assert table.index[-1] == "row 39999"
