@@ -3,7 +3,9 @@
 import logging
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -29,3 +31,19 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
             if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
                 log.info("%s: %d of %d", label, done, total)
                 last_line = time.monotonic()
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Each method, score and fold would repeat the same warnings about the data."""
+    said: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        said[record.getMessage()] += 1
+        return record.levelno < logging.WARNING or said[record.getMessage()] == 1
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

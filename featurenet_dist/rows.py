@@ -11,6 +11,8 @@ from featurenet_dist.budget import require_memory
 from featurenet_dist.errors import InputError
 
 Block: TypeAlias = Any  # a 2-D NumPy array or a SciPy CSR array
+#: The class, and the fold, of a row without a label. Such rows are neither trained on nor scored.
+UNLABELLED = -1
 
 
 class Rows(ABC):

@@ -13,6 +13,7 @@ examples:
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
@@ -49,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     from_run = is_run(args.data)
     if from_run and (embeds or args.test):
         raise InputError(f"{args.data} is a finished run, which is scored as it is. To embed or test, give its data.")
-    dataset = _read_run(args) if from_run else read_data(args.data, args)
+    dataset = read_data(args.data, args)
     require_scorable(dataset)
     test = read_test(args, dataset)
     protocol = {
@@ -57,9 +58,8 @@ def run(args: argparse.Namespace) -> None:
         "C": args.C or PAPER_C,
         "n_folds": args.folds,
         "seed": settings.random_state,
-        "threads": settings.n_jobs,
     }
-    score, features = _score(dataset, test, settings if embeds else None, args.supervised, protocol)
+    score, features = _score(dataset, test, settings, embeds, args.supervised, protocol)
     in_graph = not (test or args.supervised) if embeds or from_run else None
     result = score.as_dict() | {"held_out": test is not None, "test_rows_in_graph": in_graph}
     if args.cluster:
@@ -70,49 +70,31 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _score(
-    data: "Dataset", test: "Dataset | None", settings: Settings | None, supervised: bool, protocol: dict[str, Any]
+    data: "Dataset",
+    test: "Dataset | None",
+    settings: Settings,
+    embeds: bool,
+    supervised: bool,
+    protocol: dict[str, Any],
 ) -> tuple["Score", Any]:
     """The score, and the features of `data` unless each fold has its own."""
     from featurenet_dist.evaluation import evaluate, evaluate_held_out, evaluate_refitting
     from featurenet_dist.rows import in_memory
 
-    if settings is None:
+    if not embeds:
         features, placed = in_memory(data.X), test and test.X
     else:
-        import featurenet_dist
+        from featurenet_dist.estimator import FeatureNet, SupervisedFeatureNet
 
-        def make_model() -> Any:
-            return (featurenet_dist.SupervisedFeatureNet if supervised else featurenet_dist.FeatureNet)(
-                **asdict(settings)
-            )
-
+        make_model = partial(SupervisedFeatureNet if supervised else FeatureNet, **asdict(settings))
         if supervised and test is None:
             return evaluate_refitting(make_model, data.X, data.labels, **protocol), None
         model = make_model()
         features = model.fit_transform(data.X, data.labels if supervised else None)
         placed = test and model.transform(test.X)
     if test is None:
-        return evaluate(features, data.labels, **protocol), features
-    return evaluate_held_out(features, data.labels, placed, test.labels, **protocol), features
-
-
-def _read_run(args: argparse.Namespace) -> "Dataset":
-    from featurenet_dist.io import Dataset
-    from featurenet_dist.store.run import read_run
-
-    stored = read_run(args.data)
-    if (record := stored.record("train")) is None:
-        raise InputError(f"{args.data} has no features yet. Finish it with `featurenet embed` or `featurenet train`.")
-    if args.labels or args.groups:
-        raise InputError("A run is scored with the labels and groups that it holds. For others, export its features.")
-    rows = stored.read_rows()
-    return Dataset(
-        stored.read_features(),
-        labels=rows["labels"],
-        groups=rows["groups"],
-        supervised=record["supervised"],
-        source=args.data,
-    )
+        return evaluate(features, data.labels, threads=settings.n_jobs, **protocol), features
+    return evaluate_held_out(features, data.labels, placed, test.labels, threads=settings.n_jobs, **protocol), features
 
 
 def _text(result: dict[str, Any]) -> str:

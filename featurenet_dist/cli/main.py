@@ -14,7 +14,7 @@ from types import FrameType
 from featurenet_dist import __version__
 from featurenet_dist.cli.options import read_resources
 from featurenet_dist.errors import FeatureNetError
-from featurenet_dist.progress import log
+from featurenet_dist.progress import each_warning_once, log
 
 #: Each is a module in this package. Its docstring is the help, and it has `add_arguments` and `run`.
 COMMANDS = {
@@ -108,7 +108,7 @@ def _messages(quiet: bool) -> Iterator[None]:
     log.setLevel(logging.ERROR if quiet else logging.INFO)
     log.propagate = False
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), each_warning_once():
             warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)  # without a line of source
             yield
     finally:

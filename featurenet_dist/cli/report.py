@@ -70,6 +70,8 @@ def run(args: argparse.Namespace) -> None:
     for note in summary["notes"]:
         log.warning("%s", note)
     scores = [f"{method} f1_micro  {score['f1_micro']:.3f}" for method, score in summary["scores"].items()]
+    if args.search and scores:
+        scores.append("Settings that a search chose on these labels score a little high. Publish its estimate.")
     print_result(args, {"report": args.output, **summary}, "\n".join([*scores, f"Wrote {args.output}"]))
 
 

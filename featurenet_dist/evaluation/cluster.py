@@ -8,9 +8,9 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
 from featurenet_dist.errors import InputError, suggestion
-from featurenet_dist.evaluation.folds import UNLABELLED, encode
-from featurenet_dist.methods.base import dense, require_finite
-from featurenet_dist.rows import in_memory
+from featurenet_dist.evaluation.folds import encode
+from featurenet_dist.methods.base import dense, finite
+from featurenet_dist.rows import UNLABELLED
 
 ALGORITHMS = ("dbscan",)
 #: The default radius makes this share of the rows dense enough to start a cluster.
@@ -27,7 +27,7 @@ def cluster_agreement(
     """
     if algorithm not in ALGORITHMS:
         raise InputError(f"Unknown clustering {algorithm!r}. {suggestion(algorithm, ALGORITHMS)}")
-    points, classes = dense(require_finite(in_memory(features))).astype(np.float64), encode(labels)
+    points, classes = dense(finite(features)).astype(np.float64), encode(labels)
     labelled = classes != UNLABELLED
     if len(classes) != len(points) or not labelled.any():
         raise InputError(f"There are {labelled.sum()} labels for {len(points)} rows. Give one for each row.")

@@ -1,11 +1,9 @@
 """Score several ways of reducing one matrix, on the same folds."""
 
-import logging
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,20 +11,21 @@ import numpy as np
 from sklearn.base import clone
 
 from featurenet_dist.errors import FeatureNetError, InputError, suggestion
-from featurenet_dist.evaluation.folds import UNLABELLED, encode, make_folds
+from featurenet_dist.evaluation.folds import encode, make_folds
 from featurenet_dist.evaluation.score import (
     PAPER_C,
     Score,
+    check_length,
     encode_cohorts,
     evaluate,
     evaluate_held_out,
     evaluate_refitting,
     rising,
 )
-from featurenet_dist.methods.base import make_imputer, require_finite
+from featurenet_dist.methods.base import finite, make_imputer
 from featurenet_dist.methods.registry import METHODS, check_memory, choose_methods, make_method
-from featurenet_dist.progress import log
-from featurenet_dist.rows import Block, in_memory
+from featurenet_dist.progress import each_warning_once, log
+from featurenet_dist.rows import UNLABELLED, Block, in_memory
 from featurenet_dist.settings import Settings
 
 
@@ -58,7 +57,7 @@ def compare(
     job = _Job(in_memory(X), labels, test and (in_memory(test[0]), test[1]), chosen, column_names)
     job.scoring = {"groups": groups, "C": rising(C), "n_folds": n_folds, "seed": chosen.random_state}
     names = choose_methods(methods, job.X.shape)
-    with _each_warning_once():
+    with each_warning_once():
         job.check()
         return {name: _attempt(job, name, own) for name, own in _options_by_method(names, options or {}).items()}
 
@@ -91,12 +90,11 @@ class _Job:
         for X, labels in filter(None, [(self.X, self.labels), self.test]):
             if labels is None:
                 raise InputError("A comparison needs labels. Give them with --labels.")
-            if len(labels) != X.shape[0]:
-                raise InputError(f"There are {len(labels)} labels for {X.shape[0]} rows. Give one for each row.")
+            check_length(X, len(labels))
             if X.shape[1] != self.X.shape[1]:
                 raise InputError(f"The training rows have {self.X.shape[1]} columns but the test rows {X.shape[1]}.")
             if not self.settings.impute:
-                require_finite(X)
+                finite(X)
         if self.test:
             encode_cohorts(self.labels, self.test[1])
         make_folds(self.labels, self.scoring["groups"], self.scoring["n_folds"])
@@ -135,7 +133,7 @@ class _Job:
             score = evaluate_held_out(train, self.labels, fit.transform(self.test[0]), self.test[1], **scoring)
             return score, "training rows"
         if uses_labels:
-            return evaluate_refitting(new_fit, self.X, self.labels, **scoring), "each fold"
+            return evaluate_refitting(new_fit, self.X, self.labels, **self.scoring), "each fold"
         return evaluate(new_fit().fit_transform(self.X), self.labels, **scoring), "all rows"
 
 
@@ -177,19 +175,3 @@ def _options_by_method(names: Sequence[str], options: Mapping[str, Any]) -> dict
         for name in takers:
             shares[name][option] = options[key]
     return shares
-
-
-@contextmanager
-def _each_warning_once() -> Iterator[None]:
-    """Each method and each fold would repeat the same warnings about the data."""
-    said: Counter[str] = Counter()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        said[record.getMessage()] += 1
-        return record.levelno < logging.WARNING or said[record.getMessage()] == 1
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)

@@ -7,9 +7,7 @@ import numpy as np
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.progress import log
-
-#: The class, and the fold, of a row without a label. Such rows are neither trained on nor scored.
-UNLABELLED = -1
+from featurenet_dist.rows import UNLABELLED
 
 
 def encode(values: Any, what: str = "labels") -> np.ndarray:

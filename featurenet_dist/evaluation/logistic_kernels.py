@@ -6,6 +6,7 @@ Rows lie along the lanes of float32 vectors. Only the small linear systems are s
 import numpy as np
 
 from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.maths import decay, f32
 from featurenet_dist.kernels.simd import LANES, aligned_zeros, load, multiply_add, padded, splat, store
 
 #: Rows handled at once, which stay in the first-level cache.
@@ -16,37 +17,25 @@ MAX_PASSES_FOR_EACH_C = 100
 #: Keeps a Hessian that was summed in float32 positive definite.
 DAMPING = 1 + 1e-5
 
-F = np.float32
 _REORDER = {"reassoc", "contract", "nsz", "arcp", "nnan", "ninf"}
-
-
-@kernel(inline="always")
-def _exp_of_minus(x: np.float32) -> np.float32:
-    """exp(-x) for x ≥ 0, as a series for exp(-x/32) squared five times. Unlike libm's, it vectorises."""
-    t = min(x, F(30)) * F(-1 / 32)
-    e = F(1 / 24) + t * (F(1 / 120) + t * (F(1 / 720) + t * F(1 / 5040)))
-    e = F(1) + t * (F(1) + t * (F(1 / 2) + t * (F(1 / 6) + t * e)))
-    for _ in range(5):
-        e *= e
-    return e
 
 
 @kernel(fastmath=_REORDER)
 def _loss_terms(margins: np.ndarray, classes: np.ndarray, positive: int, curvatures: np.ndarray) -> float:
     """Return the summed loss, write its second derivatives, and overwrite `margins` with its first."""
-    total, target = F(0), np.int32(positive)
+    total, target = f32(0), np.int32(positive)
     for row in range(len(margins)):
-        present = F(1) if classes[row] >= 0 else F(0)
-        sign = F(1) if classes[row] == target else F(-1)
+        present = f32(1) if classes[row] >= 0 else f32(0)
+        sign = f32(1) if classes[row] == target else f32(-1)
         margin = sign * margins[row]
-        e = _exp_of_minus(abs(margin))
-        larger = present / (F(1) + e)
+        e = decay(min(abs(margin), f32(30)))  # any smaller, and its square would be subnormal and slow
+        larger = present / (f32(1) + e)
         margins[row] = -sign * (e * larger if margin > 0 else larger)
         curvatures[row] = e * larger * larger
-        s = e / (F(2) + e)  # log(1 + e) = 2 atanh(s)
+        s = e / (f32(2) + e)  # log(1 + e) = 2 atanh(s)
         s2 = s * s
-        log_term = s * (F(2) + s2 * (F(2 / 3) + s2 * (F(2 / 5) + s2 * (F(2 / 7) + s2 * F(2 / 9)))))
-        total += present * (log_term + max(-margin, F(0)))
+        log_term = s * (f32(2) + s2 * (f32(2 / 3) + s2 * (f32(2 / 5) + s2 * (f32(2 / 7) + s2 * f32(2 / 9)))))
+        total += present * (log_term + max(-margin, f32(0)))
     return float(total)
 
 
@@ -112,7 +101,7 @@ def _derivatives(
             _add_products(left, block, min(first + 2, width), lanes, first * len(block) * LANES)
     for i in range(width + 1):
         for j in range(min(i + 1, width)):
-            total = F(0)
+            total = f32(0)
             for lane in range(LANES):
                 total += lanes[i, j, lane]
             sums[i, j] = total

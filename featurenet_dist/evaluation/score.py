@@ -11,11 +11,11 @@ import scipy.sparse as sp
 from featurenet_dist.budget import workers_within
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.errors import DataWarning, InputError
-from featurenet_dist.evaluation.folds import UNLABELLED, encode, make_folds
+from featurenet_dist.evaluation.folds import encode, make_folds
 from featurenet_dist.evaluation.logistic import fit_predict
 from featurenet_dist.progress import track
 from featurenet_dist.resources import usable_cores
-from featurenet_dist.rows import Block, in_memory
+from featurenet_dist.rows import UNLABELLED, Block, in_memory
 
 PAPER_C = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 #: The copies of its features that a classifier holds.
@@ -64,11 +64,10 @@ def evaluate_refitting(
     C: float | Sequence[float] = PAPER_C,
     n_folds: int = 10,
     seed: int = 0,
-    threads: int = -1,
 ) -> Score:
     """Score a transformer that is fitted afresh in each fold, and so sees neither the test rows nor their labels.
 
-    It is given the labels as class numbers, and uses cores as it likes; `threads` is accepted for symmetry.
+    It is given the labels as class numbers, and uses cores as it likes.
     """
     classes, values, X = encode(labels), rising(C), in_memory(X)
     check_length(X, len(classes))

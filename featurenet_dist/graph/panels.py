@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from featurenet_dist.graph.blocks import values_of
 from featurenet_dist.graph.ranks import rank_rows
 from featurenet_dist.kernels.jit import kernel
+from featurenet_dist.kernels.maths import sum_of, summing_kernel
 from featurenet_dist.rows import Block
 from featurenet_dist.tasks import Arrays, spans
 
@@ -65,15 +66,7 @@ def _standardise(block: Block, metric: str) -> np.ndarray:
 
 
 # These sums stand apart so that they alone may be reordered, which vectorises them.
-@kernel(fastmath={"reassoc"})
-def _sum(values: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total
-
-
-@kernel(fastmath={"reassoc"})
+@summing_kernel
 def _size(values: np.ndarray) -> float:
     total = 0.0
     for i in range(len(values)):
@@ -81,7 +74,7 @@ def _size(values: np.ndarray) -> float:
     return total
 
 
-@kernel(fastmath={"reassoc"})
+@summing_kernel
 def _sum_of_squares(values: np.ndarray, around: float) -> float:
     total = 0.0
     for i in range(len(values)):
@@ -104,7 +97,7 @@ def _scale_rows(data: np.ndarray, indptr: np.ndarray, width: int, centre: bool, 
         unit = 2.0 ** -min(max(np.floor(np.log2(size)), -1000), 1000)  # so that squares neither overflow nor vanish
         for i in range(len(values)):
             values[i] *= unit
-        mean = _sum(values) / width if centre else 0.0
+        mean = sum_of(values) / width if centre else 0.0
         scale = (_sum_of_squares(values, mean) + (width - len(values)) * mean**2) ** -0.5
         removed = mean if full else 0.0
         for i in range(len(values)):

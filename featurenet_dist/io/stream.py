@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from featurenet_dist.io.limits import check_bytes, max_bytes
 from featurenet_dist.rows import Block, Rows
+from featurenet_dist.tasks import spans
 
 VALUES_PER_BLOCK = 2**21
 PENDING = np.empty(0)
@@ -47,10 +48,9 @@ def n_bytes(block: Block) -> int:
     return int(block.data.nbytes + block.indices.nbytes if sp.issparse(block) else block.nbytes)
 
 
-def row_ranges(n_rows: int, n_values: int) -> Iterator[tuple[int, int]]:
+def row_ranges(n_rows: int, n_values: int) -> list[tuple[int, int]]:
     """The start and stop of blocks that hold about `VALUES_PER_BLOCK` values each."""
-    step = max(1, VALUES_PER_BLOCK * n_rows // max(1, n_values))
-    return ((start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+    return spans(n_rows, max(1, VALUES_PER_BLOCK * n_rows // max(1, n_values)))
 
 
 def as_stream(X: Any) -> Stream:

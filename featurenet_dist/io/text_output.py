@@ -42,7 +42,7 @@ def matrix_lines(X: np.ndarray, separator: str, starts: Sequence[str] | None = N
             return lines
         return b"".join(map(bytes.__add__, map(str.encode, starts[slice(*span)]), lines.splitlines(keepends=True)))
 
-    spans = list(row_ranges(len(X), 16 * X.size))
+    spans = row_ranges(len(X), 16 * X.size)
     return ThreadEngine(min(usable_cores(), MAX_THREADS)).stream(block, lambda _: {}, spans)
 
 

@@ -38,7 +38,7 @@ class _CompileNotice(event.Listener):
         module = started.data["dispatcher"].py_func.__module__ or ""  # others' generated functions have none
         if not self.told and module.startswith("featurenet_dist."):
             self.told = True
-            log.warning("Compiling kernels for this machine. This happens once; later runs reuse them.")
+            log.warning("Compiling kernels for this machine. Each is compiled once, and later runs reuse it.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from featurenet_dist.budget import require_memory
 from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import InputError
-from featurenet_dist.rows import Block
+from featurenet_dist.recipe.missing import require_finite
+from featurenet_dist.rows import Block, as_rows, in_memory
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -69,12 +70,8 @@ def make_imputer() -> SimpleImputer:
     return SimpleImputer(keep_empty_features=True)
 
 
-def require_finite(X: Block) -> Block:
-    bad = sp.csr_array((~np.isfinite(X.data), X.indices, X.indptr), X.shape) if sp.issparse(X) else ~np.isfinite(X)
-    rows, columns = bad.nonzero()
-    if len(rows):
-        raise InputError(
-            f"{len(rows)} values are missing or infinite, the first in row {rows[0] + 1}, column {columns[0] + 1}. "
-            "Fill missing ones with --impute mean."
-        )
+def finite(X: Any) -> Block:
+    """The whole matrix, provided that no value is missing."""
+    X = in_memory(X)
+    require_finite(as_rows(X), "Fill them, or give --impute mean.")
     return X

@@ -127,14 +127,14 @@ def fit_method(
     """
     import pandas as pd
 
-    from featurenet_dist.methods.base import dense, make_imputer, require_finite
+    from featurenet_dist.methods.base import dense, finite, make_imputer
     from featurenet_dist.rows import as_rows, in_memory
 
     transformer, method = make_method(name, **parameters), METHODS[name]
     if method.uses_labels and labels is None:
         raise InputError(f"{name} learns from labels, and there are none. Give them with --labels.")
     check_memory(name, transformer, as_rows(X).shape, memory)
-    X = make_imputer().fit_transform(in_memory(X)) if impute else require_finite(in_memory(X))
+    X = make_imputer().fit_transform(in_memory(X)) if impute else finite(X)
     try:
         if not method.uses_labels:
             return transformer, dense(transformer.fit_transform(X))

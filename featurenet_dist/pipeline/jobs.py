@@ -16,6 +16,7 @@ from featurenet_dist.pipeline.intake import Intake, take_in
 from featurenet_dist.pipeline.model import AnyRun, Model
 from featurenet_dist.pipeline.planning import Plan, plan
 from featurenet_dist.pipeline.stages import Stages, finished
+from featurenet_dist.progress import log
 from featurenet_dist.recipe.labels import class_codes
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
@@ -26,6 +27,7 @@ from featurenet_dist.store.staged import StagedRows
 from featurenet_dist.tasks import Engine
 
 Source = dict[str, Any] | None
+AUTO_ONLY = ("scaling", "n_linear", "whiten", "graph_weight", "smoothing")
 
 
 def fit(data: Any, settings: Settings, run: Any = None, supervised: bool = False) -> Model:
@@ -71,10 +73,15 @@ def estimate(data: Dataset, settings: Settings, stored: bool, supervised: bool =
     return plan(intake.rows, intake.nodes, settings, stored or wants_cluster(settings), supervised, always_sample=True)
 
 
+def data_digest(X: Any) -> str:
+    """Equal for equal values, whatever their type, layout or file."""
+    rows = as_rows(X)
+    return survey(rows, ThreadEngine(usable_cores())).digest(rows.shape[1])
+
+
 def same_data(run: AnyRun, X: Any) -> bool:
     """Whether `X` holds the very values that the run was made from."""
-    rows = as_rows(X)
-    return survey(rows, ThreadEngine(usable_cores())).digest(rows.shape[1]) == finished(run, "data")["digest"]
+    return data_digest(X) == finished(run, "data")["digest"]
 
 
 @contextmanager
@@ -83,6 +90,9 @@ def _linked(
 ) -> Iterator[tuple[Stages, Intake]]:
     if data.supervised and location:
         raise InputError("These are supervised features, and a run would lose that mark. Embed the original data.")
+    unused = [name for name in AUTO_ONLY if getattr(settings, name) != getattr(Settings, name)]
+    if unused and settings.recipe == "paper":
+        log.warning("The paper's recipe does not use %s.", " or ".join(unused))
     with ExitStack() as stack:
         if with_node_addresses(settings).dask:
             if location is None:

@@ -11,10 +11,9 @@ from featurenet_dist.budget import workers_within
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.graph.blocks import rows_holding
-from featurenet_dist.graph.census import survey
 from featurenet_dist.recipe import Recipe, recipe_for
 from featurenet_dist.recipe.base import Placement, query_spans
-from featurenet_dist.recipe.missing import ImputedRows, all_finite, refuse_missing
+from featurenet_dist.recipe.missing import ImputedRows, require_finite
 from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.stage import Stage
@@ -79,9 +78,9 @@ class Model:
             )
         if "means" in self._columns:
             rows = ImputedRows(rows, self._columns["means"])
-        elif not all_finite(rows):
+        else:
             remedy = "Fill them, or fit the model with --impute mean (impute='mean')."
-            refuse_missing(rows, survey(rows, ThreadEngine(threads)).n_bad, row_names, self.column_names, remedy)
+            require_finite(rows, remedy, row_names, self.column_names)
         recipe, output = self._recipe, self._output
         size = query_spans(len(rows), recipe.searches_cells)[0][1]
         if self.settings.recipe == "paper":
@@ -127,9 +126,7 @@ class Model:
 
     @property
     def _points_bytes(self) -> float:
-        facts = self.record["facts"]
-        per_row = facts.get("values_per_row", facts.get("n_linear", 0))
-        return facts["n_nodes"] * per_row * (12 if facts.get("sparse") else 4)
+        return recipe_for(self.settings).points_bytes(self.record["facts"])
 
     @property
     def _streams_points(self) -> bool:

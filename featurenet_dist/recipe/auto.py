@@ -46,6 +46,10 @@ class AutoRecipe(Recipe):
     def is_approximate(cls, settings: Settings, n_nodes: int) -> bool:
         return settings.neighbors == "approximate" or (settings.neighbors == "auto" and n_nodes > MAX_EXACT_NODES)
 
+    @classmethod
+    def points_bytes(cls, facts: dict[str, Any]) -> float:
+        return 4 * facts["n_nodes"] * facts["n_linear"]
+
     def prepare(self, rows: Rows, nodes: Nodes, engine: Engine) -> None:
         fitted = self.kept.once("projection", partial(self._fit_projection, rows, nodes, engine.threads))
         self.facts |= {"scaling": str(fitted["scaling"][0]), "n_linear": fitted["axes"].shape[1]}

@@ -61,6 +61,11 @@ class Recipe(ABC):
     def find_nodes(cls, settings: Settings, rows: Rows, found: Survey) -> Nodes:
         return Nodes.merging(found.hashes, found.unlinked(settings.metric))
 
+    @classmethod
+    def points_bytes(cls, facts: dict[str, Any]) -> float:
+        """Of the training rows, as the model keeps them."""
+        return 0
+
     @abstractmethod
     def prepare(self, rows: Rows, nodes: Nodes, engine: Engine) -> None:
         """Turn the rows into points that can be compared."""

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from featurenet_dist.errors import InputError
+from featurenet_dist.rows import UNLABELLED
 from featurenet_dist.settings import Settings
 
-UNLABELLED = -1
 MAX_CLASSES = 1000
 
 

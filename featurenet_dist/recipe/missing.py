@@ -8,16 +8,19 @@ import scipy.sparse as sp
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.graph.blocks import blocks_of, canonical, fetch
-from featurenet_dist.graph.census import task_spans
+from featurenet_dist.graph.census import survey_block, task_spans
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.tasks import Engine
 
 Names = Sequence[str] | None
 
 
-def all_finite(rows: Rows) -> bool:
+def require_finite(rows: Rows, remedy: str, row_names: Names = None, column_names: Names = None) -> None:
+    """A quick pass, and a thorough one only if something must be reported."""
     blocks = fetch(rows, np.arange(len(rows))) if rows.dtype.kind == "f" else ()
-    return all(np.isfinite(block.data if rows.sparse else block).all() for block in blocks)
+    if not all(np.isfinite(block.data if rows.sparse else block).all() for block in blocks):
+        n_bad = np.concatenate([survey_block(block).n_bad for block in blocks_of(rows, np.arange(len(rows)))])
+        refuse_missing(rows, n_bad, row_names, column_names, remedy)
 
 
 def refuse_missing(rows: Rows, n_bad: np.ndarray, row_names: Names, column_names: Names, remedy: str) -> None:

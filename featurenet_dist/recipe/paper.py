@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,6 +28,10 @@ INTERPOLATED = 10
 
 class PaperRecipe(Recipe):
     K, TAU = 7, 0.7
+
+    @classmethod
+    def points_bytes(cls, facts: dict[str, Any]) -> float:
+        return (12 if facts["sparse"] else 4) * facts["n_nodes"] * facts["values_per_row"]
 
     def prepare(self, rows: Rows, nodes: Nodes, engine: Engine) -> None:
         approximate = self.is_approximate(self.settings, len(nodes))

@@ -11,9 +11,8 @@ from featurenet_dist.recipe.auto import AutoRecipe
 from featurenet_dist.recipe.base import query_spans
 from featurenet_dist.recipe.blend import PLACED_AMONG, neighbour_means, spread
 from featurenet_dist.recipe.components import Projection
-from featurenet_dist.recipe.labels import UNLABELLED
 from featurenet_dist.recipe.ridge import class_directions
-from featurenet_dist.rows import Rows
+from featurenet_dist.rows import UNLABELLED, Rows
 from featurenet_dist.tasks import Arrays
 
 #: With labels to pick them out, weak components are worth keeping.

@@ -65,7 +65,8 @@ def score_labels(
 
         log.info("Refitting the supervised model in each fold")
         model = partial(SupervisedFeatureNet, **settings.algorithm(), n_jobs=settings.n_jobs, memory=settings.memory)
-        scores.attempt("FeatureNet", lambda: evaluate_refitting(model, in_memory(X), **options))
+        folds = {"groups": groups, "seed": settings.random_state}
+        scores.attempt("FeatureNet", partial(evaluate_refitting, model, X, labels, **folds))
         scores.notes.append("FeatureNet was refitted in each fold, and scored only on rows that it had not seen.")
     if not unusable:
         scores.attempt("PCA", lambda: evaluate(_pca(X, features.shape[1], settings), **options))

@@ -9,21 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from featurenet_dist import __version__
 from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError, StoreError
-from featurenet_dist.rows import as_rows
+from featurenet_dist.pipeline import data_digest
 from featurenet_dist.search.objective import Outcome
 from featurenet_dist.search.space import Space
 from featurenet_dist.store.folders import open_folder
 from featurenet_dist.store.lease import leased
-from featurenet_dist.tasks import spans
 
 FORMAT = 1
 IDENTITY, OUTCOMES = "search.json", "outcomes.jsonl"
-CELLS_PER_BLOCK = 2**22
 
 
 class Journal:
@@ -49,15 +46,10 @@ class Journal:
 
 def identify(X: Any, classes: np.ndarray, folds: np.ndarray, space: Space) -> dict[str, Any]:
     """Everything that decides an outcome. The budget and the resources do not."""
-    rows, data = as_rows(X), hashlib.sha256()
-    for start, stop in spans(len(rows), max(1, CELLS_PER_BLOCK * len(rows) // max(1, rows.n_stored))):
-        block = rows.read(start, stop)
-        for array in (block.indptr, block.indices, block.data) if sp.issparse(block) else (block,):
-            data.update(array.tobytes())
     return {
         "format": FORMAT,
         "version of featurenet": __version__,
-        "data": f"{rows.shape} {rows.dtype} {data.hexdigest()}",
+        "data": data_digest(X),
         **space.settings.algorithm(),
         **{name: list(values) for name, values in (space.axes | {"C": space.C}).items()},
         "labels, groups or folds": hashlib.sha256(np.stack([classes, folds]).astype("<i8").tobytes()).hexdigest(),

@@ -10,8 +10,8 @@ from itertools import combinations
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.evaluation.folds import UNLABELLED
 from featurenet_dist.evaluation.logistic import fit_predict
+from featurenet_dist.rows import UNLABELLED
 
 MAX_PARTS = 5
 

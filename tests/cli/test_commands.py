@@ -66,6 +66,13 @@ def test_flags_win_over_a_config(featurenet, tmp_path):
     assert "Did you mean 'walk_length'" in featurenet("embed digits.csv --config c.toml -o f.npy", status=1).err
 
 
+def test_a_warning_is_given_once_and_an_unused_setting_gets_one(featurenet, write_digits, tmp_path):
+    write_digits(tmp_path / "few.csv", slice(85))
+    printed = featurenet("embed few.csv --recipe paper --whiten 0.2 --report r.html").err
+    assert printed.count("fewer rows than the") == printed.count("does not use whiten") == 1
+    assert "does not use" not in featurenet("embed few.csv --whiten 0.2 -o f.csv").err
+
+
 def test_dry_run_makes_nothing_and_quiet_says_nothing(featurenet, tmp_path):
     printed = featurenet("embed digits.csv --labels label --dry-run --run run.zarr -o f.csv --json --quiet")
     assert json.loads(printed.out).keys() >= {"links", "memory", "disk", "seconds"}

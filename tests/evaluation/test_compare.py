@@ -88,7 +88,7 @@ def test_a_rare_class_is_mentioned_once(caplog):
 def test_missing_values_and_labels():
     holed, labels = X.copy(), [None] * 20 + list(y[20:])
     holed[3, 5] = np.nan
-    with pytest.raises(InputError, match="row 4, column 6"):
+    with pytest.raises(InputError, match=r"row 3 .* column 5 "):
         compare(holed, labels, "pca")
     for result in compare(holed, labels, "pca,pls", impute="mean", n_folds=3).values():
         assert result["n_scored"] == 180 and result["f1_micro"] > 0.85

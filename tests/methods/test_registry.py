@@ -58,7 +58,7 @@ def test_missing_values_are_located_or_filled(small_digits):
     X = small_digits[0].copy()
     X[4, 9] = np.nan
     for form in (X, sp.csr_array(X)):
-        with pytest.raises(InputError, match=r"row 5, column 10.*--impute mean"):
+        with pytest.raises(InputError, match=r"row 4 .* column 9 .*--impute mean"):
             fit_method("pca", form)
     assert fit_method("raw", X, impute="mean")[1][4, 9] == pytest.approx(np.nanmean(X[:, 9]))
 

@@ -8,28 +8,13 @@ turns into vector instructions. No sum crosses rows, so the result does not depe
 import numpy as np
 
 from featurenet_dist.kernels.jit import kernel
-
-f32 = np.float32
-#: Sums may be reordered, which vectorising them needs. NaN and infinity keep their meaning.
-summing_kernel = kernel(fastmath={"reassoc", "contract", "nsz"})
-fused_kernel = kernel(fastmath={"contract"})
+from featurenet_dist.kernels.maths import decay, f32, fused_kernel, sum_of, summing_kernel
 
 #: A row's squared distance from itself, which takes it out of its own neighbours.
 FAR = f32(1e30)
 #: Smaller weights are raised to this: products of subnormal numbers are slow.
 TINY = f32(1e-24)
 ENTROPY_TOLERANCE = 1e-5
-
-
-@fused_kernel
-def decay(x: float) -> float:
-    """exp(−x) for x ≥ 0, to float32 accuracy and never below about 1e-24. The library's `exp` does not vectorise."""
-    halvings = min(f32(x), f32(55)) * f32(1.4426950409)
-    whole = np.floor(halvings + f32(0.5))
-    r = (whole - halvings) * f32(0.6931471806)
-    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
-    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
-    return series * np.int32((127 - np.int32(whole)) << 23).view(np.float32)
 
 
 @fused_kernel
@@ -116,14 +101,6 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total
 
 
-@summing_kernel
-def _sum(values: np.ndarray) -> np.float32:
-    total = f32(0)
-    for j in range(len(values)):
-        total += values[j]
-    return total
-
-
 @fused_kernel
 def _half_power(base: np.ndarray, twice_exponent: int, out: np.ndarray) -> None:
     """base ** (twice_exponent / 2) by repeated squaring, for exponents of one or more."""
@@ -171,7 +148,7 @@ def student_forces(
             sums[1, i] = cost * (freedom + 1) / 2
         _half_power(pull, freedom + 1, push)
         push[i] = 0
-        sums[0, i] = _sum(push)
+        sums[0, i] = sum_of(push)
         for j in range(n):
             push[j] *= pull[j]
             pull[j] *= p[j]
