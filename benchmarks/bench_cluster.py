@@ -39,9 +39,9 @@ def cluster_overhead(name="reuters_train"):
     def fit(engine):
         return FeatureNet(recipe="paper", tau=0.5, k=50, p=0.75, q=1.5, engine=engine).fit_transform(X)
 
-    on_threads, expected = timed(partial(fit, "threads"), repeats=4)
+    on_threads, expected = timed(partial(fit, "threads"), repeats=8)
     with local_cluster():
-        on_cluster, features = timed(partial(fit, "cluster"), repeats=4)
+        on_cluster, features = timed(partial(fit, "cluster"), repeats=8)
     assert np.array_equal(features, expected)
     ratio = on_cluster / on_threads
     measured = f"{ratio:.1f}x the time on threads ({on_cluster:.3g} s against {on_threads:.3g} s)"
@@ -51,19 +51,20 @@ def cluster_overhead(name="reuters_train"):
 
 
 @case
-def two_hosts(name="mnist", n_rows=40_000):
+def two_hosts():
     from tests.cluster.hosts import why_no_hosts
 
     cores = sorted(os.sched_getaffinity(0))
     if reason := why_no_hosts("taskset") or (len(cores) < 2 and "there is only one core"):
         yield Result("2 single-core hosts against 1", f"not run: {reason}")
         return
-    X = load(name)[0][:n_rows]
-    one, two = (_graph_and_walks(X, cores[:count]) for count in (1, 2))
-    what = f"2 single-core hosts against 1, {len(X):,} MNIST rows"
-    yield speedup(f"{what}, graph and walks", sum(two.values()), "one host", sum(one.values()), 1.7)
-    for stage in one:
-        yield speedup(f"{what}, {stage} alone", two[stage], "one host", one[stage])
+    for n_rows, target in ((70_000, 1.7), (40_000, None)):
+        X = load("mnist")[0][:n_rows]
+        one, two = (_graph_and_walks(X, cores[:count]) for count in (1, 2))
+        what = f"2 single-core hosts against 1, {len(X):,} MNIST rows"
+        yield speedup(f"{what}, graph and walks", sum(two.values()), "one host", sum(one.values()), target)
+        for stage in one:
+            yield speedup(f"{what}, {stage} alone", two[stage], "one host", one[stage])
 
 
 def _graph_and_walks(X, cores):

@@ -6,7 +6,18 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.harness import SCORE_C, SMALL_SUITE, Result, case, load, score, speedup, split_accuracy, timed
+from benchmarks.harness import (
+    SCORE_C,
+    SMALL_SUITE,
+    Result,
+    case,
+    data_path,
+    load,
+    score,
+    speedup,
+    split_accuracy,
+    timed,
+)
 from benchmarks.peers import umap_model
 from featurenet_dist import FeatureNet, SupervisedFeatureNet
 from featurenet_dist.evaluation import evaluate_refitting
@@ -20,6 +31,7 @@ PARTS = {
     "all twelve": SMALL_SUITE,
 }
 SHUFFLES = 5
+FOUR_SCORES = "{:.3f}; PCA {:.3f}, PCA of standardised columns {:.3f}, UMAP {:.3f}"
 warnings.filterwarnings("ignore", message=".*(unlike any|constant or empty|n_jobs|Graph is not fully connected)")
 
 
@@ -164,3 +176,21 @@ def mnist():
     for count, repeats in ((1, 30), (10_000, 1)):
         ours, peer = (timed(partial(model.transform, new[:count]), repeats)[0] for model in models)
         yield speedup(f"`transform` of {count} shifted rows by those models", ours, "a warm UMAP", peer, 5)
+
+
+@case
+def further_sets():
+    """Whatever the data folder's `further` holds."""
+    from sklearn.decomposition import PCA
+    from sklearn.preprocessing import scale
+
+    small = []
+    for path in sorted(data_path("further/any").parent.glob("*.npz")):
+        X, y = dense(f"further/{path.stem}")
+        linear = PCA(min(16, X.shape[1]), random_state=0).fit_transform
+        all_features = FeatureNet().fit_transform(X), linear(X), linear(scale(X)), umap_model().fit_transform(X)
+        found = [score(features, y, SHUFFLES if len(y) < 10_000 else 1) for features in all_features]
+        small += [found] * (len(y) < 10_000)
+        yield Result(f"{path.stem}, {X.shape[0]} × {X.shape[1]}", FOUR_SCORES.format(*found))
+    if small:
+        yield Result(f"Mean of the {len(small)} sets under 10,000 rows", FOUR_SCORES.format(*np.mean(small, axis=0)))

@@ -6,11 +6,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
-from pyarrow.csv import write_csv
 
-from benchmarks.generated import around_hubs, clustered, word_counts
+from benchmarks.generated import around_hubs, clustered, word_counts, write_table
 from benchmarks.harness import FEATURENET, Result, case, watched
 from featurenet_dist.settings import parse_size
 
@@ -42,7 +40,7 @@ def write_inputs(folder):
     X, y = clustered(40_000, 800)
     np.save(folder / "dense.npy", X)
     np.savetxt(folder / "labels.txt", y, "%d")
-    write_csv(pa.table({f"x{i}": column for i, column in enumerate(X.round(2).T)}), folder / "dense.csv")
+    write_table(folder / "dense.csv", *X.shape)
     np.save(folder / "tall.npy", clustered(300_000, 30)[0])
     np.save(folder / "wide.npy", clustered(300, 100_000)[0])
     np.save(folder / "hubs.npy", around_hubs(15_000, 100))
@@ -66,10 +64,10 @@ def under_least_bound(words, folder):
 
 
 @case
-def tight_bounds(jobs=JOBS):
+def tight_bounds():
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder))
-        for job in jobs:
+        for job in JOBS:
             bound, peak = under_least_bound(job.split(), folder)
             what = f"`{job.replace(EMBED, 'embed').partition(' --trials')[0]}`"
             yield Result(what, f"{peak / 1e6:.0f} MB", f"its bound, {bound}", peak <= parse_size(bound))

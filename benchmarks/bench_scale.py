@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.bench_kernels import graph_of, train_on, walks_of
+from benchmarks.bench_kernels import graph_of
 from benchmarks.harness import (
     FEATURENET,
     Result,
@@ -22,7 +22,12 @@ from benchmarks.harness import (
     watched,
 )
 from benchmarks.peers import umap_model
+from featurenet_dist import Settings
+from featurenet_dist.engines.threads import ThreadEngine
+from featurenet_dist.pipeline.training import Training
+from featurenet_dist.recipe.auto import STARTING_DIMENSIONS
 from featurenet_dist.store.matrix import write_matrix
+from featurenet_dist.walks import walk_tables
 
 MILLION = 1_000_000
 SHIFTS = sorted(((down, right) for down in range(-2, 3) for right in range(-2, 3)), key=np.linalg.norm)
@@ -121,16 +126,24 @@ def million_documents():
         yield bounded_million("1,000,000 resampled documents", resampled_documents(MILLION), folder)[1]
 
 
+def walks_and_training(n):
+    """Seconds for the walks alone, and for walks and training together, as the default recipe runs them."""
+    tables = partial(walk_tables, graph_of(np.concatenate(list(shifted_images(n)[0]))))
+    training, engine = Training(Settings(), n, STARTING_DIMENSIONS), ThreadEngine(2)
+
+    def walk():
+        for _ in engine.stream(
+            training.walker, lambda threads: training.walker.with_starts(tables(threads)), training.shards
+        ):
+            pass
+
+    return timed(walk, repeats=2)[0], timed(partial(training.vectors, tables, engine), repeats=2)[0]
+
+
 @case
 def tenfold():
-    seconds = {}
-    for n in (70_000, 700_000):
-        X = np.concatenate(list(shifted_images(n)[0]))
-        graph = graph_of(X)
-        walking, shards = timed(partial(walks_of, graph), repeats=2)
-        seconds[n] = np.array([walking, timed(partial(train_on, shards, graph.shape[0], 32))[0]])
-    for stage, small, large in zip(("Walks", "Training"), *seconds.values(), strict=True):
+    found = zip(walks_and_training(70_000), walks_and_training(700_000), strict=True)
+    for stage, most, (small, large) in zip(("Walks alone", "Walks and training"), (None, 13), found, strict=True):
         measured = f"{large / small:.1f}x the time ({large:.3g} s against {small:.3g} s)"
-        yield Result(f"{stage} of 700,000 shifted images against 70,000", measured)
-    ratio = seconds[700_000].sum() / seconds[70_000].sum()
-    yield Result("Both together", f"{ratio:.1f}x the time", "at most 13x", ratio <= 13)
+        verdict = (f"at most {most}x", large <= most * small) if most else ()
+        yield Result(f"{stage}, 700,000 shifted images against 70,000", measured, *verdict)

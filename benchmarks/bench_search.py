@@ -71,7 +71,8 @@ def full_grid(name, dimensions=16):
 
 
 EMPTY_SEARCH = """
-import tempfile
+import os, tempfile
+os.environ.update(TUNE_DISABLE_AUTO_INIT="1", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1")
 from featurenet_dist.engines.ray_cluster import ray_session, Settings
 with ray_session(Settings(), dashboard=True) as session, tempfile.TemporaryDirectory() as folder:
     from ray import tune
@@ -81,9 +82,8 @@ with ray_session(Settings(), dashboard=True) as session, tempfile.TemporaryDirec
 
 def ray_start_seconds():
     """Starting and stopping Ray, with one empty Tune trial on each core."""
-    environment = os.environ | {"TUNE_DISABLE_AUTO_INIT": "1", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
     command = [FEATURENET[0], "-c", EMPTY_SEARCH]
-    return timed(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))[0]
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True))[0]
 
 
 @case

@@ -1,7 +1,9 @@
 """Seeded data that nothing was tuned to."""
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
+from pyarrow.csv import write_csv
 
 
 def clustered(n, width, dtype=np.float32):
@@ -26,3 +28,9 @@ def around_hubs(n, width):
     rng = np.random.default_rng(0)
     hubs = rng.normal(size=(10, width))
     return np.vstack([hubs, hubs[np.arange(n - 10) % 10] + 0.9 * rng.normal(size=(n - 10, width))])
+
+
+def write_table(path, n, width=784):
+    """Clusters as a CSV file, with a column of labels."""
+    X, y = clustered(n, width)
+    write_csv(pa.table({f"x{i}": column for i, column in enumerate(X.round(3).T)} | {"label": y}), path)

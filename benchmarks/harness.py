@@ -3,7 +3,9 @@
 A benchmark is a function marked with `@case` that yields `Result`s. `python -m benchmarks NAME…` runs them.
 """
 
+import ctypes
 import os
+import re
 import subprocess
 import sys
 import time
@@ -69,6 +71,18 @@ def timed(function, repeats=1):
         result = function()
         best = min(best, time.perf_counter() - start)
     return best, result
+
+
+def measured(function):
+    """The seconds of one call, and the most bytes that it added to this process."""
+
+    def kilobytes(field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier calls freed would hide this one's
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = kilobytes("VmRSS")
+    return timed(function)[0], 1024 * max(0, kilobytes("VmHWM") - before)
 
 
 def watched(command, stdout=subprocess.DEVNULL, **options):
