@@ -50,10 +50,10 @@ def to_weights(links: sp.csr_array) -> sp.csr_array:
     return links
 
 
-def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, halve: bool = False) -> sp.csr_array:
+def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, one_sided: float = 1) -> sp.csr_array:
     """A panel's rows of the graph that has each link of `work/nearest/*` in both directions.
 
-    A link that both ends chose gets the mean of their values. With `halve`, an end that did not counts as zero.
+    A link that both ends chose gets the mean of their values. Any other gets the share `one_sided` of its value.
     """
     start, stop = panels[panel]
     pieces = []
@@ -67,7 +67,7 @@ def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, halve: boo
     # Going through CSC sorts each row by counting. The imaginary part counts the ends that chose a link.
     ends, shape = (sources - np.int32(start), targets), (stop - start, panels[-1][1])
     summed = sp.csc_array((values + np.complex64(1j), ends), shape=shape).tocsr()
-    values = summed.data.real / (np.float32(2) if halve else summed.data.imag)
+    values = summed.data.real * np.where(summed.data.imag == 1, np.float32(one_sided), np.float32(0.5))
     return sp.csr_array((values, summed.indices, summed.indptr), shape=shape)
 
 
@@ -82,14 +82,17 @@ class ListedGraph:
 
     work: Stage
     spans: list[tuple[int, int]]
-    #: Weigh a link by the mean of 1 / rank at its two ends, which suits dense and thin regions alike and tames hubs.
-    by_rank: bool
+    #: See `both_ways`.
+    one_sided: float
 
     @classmethod
     def build(
-        cls, work: Stage, lists: Neighbours, rows: np.ndarray, k: int, tau: float, by_rank: bool
+        cls, work: Stage, lists: Neighbours, rows: np.ndarray, k: int, tau: float, by_rank: bool, one_sided: float
     ) -> "ListedGraph":
-        """`rows` says which of the `lists` is each node's."""
+        """`rows` says which of the `lists` is each node's.
+
+        `by_rank` weighs a link by 1 / rank, which suits dense and thin regions alike and tames hubs.
+        """
         panels = spans(len(rows), max(8192, -(-len(rows) // 16)))
         for number, (start, stop) in enumerate(panels):
             targets, values = lists.first(list_length(k, tau)).of(rows[start:stop])
@@ -98,10 +101,10 @@ class ListedGraph:
             keep = other & ((rank <= k) | (values >= np.float32(tau))) & (rank < list_length(k, tau))
             values = 1 / np.maximum(rank, 1).astype(np.float32) if by_rank else values
             work.put("nearest", Links.chosen(start, targets, values, keep)._asdict(), number)
-        return cls(work, panels, by_rank)
+        return cls(work, panels, one_sided)
 
     def links(self, panel: int) -> sp.csr_array:
-        return to_weights(both_ways(self.work, self.spans, panel, halve=self.by_rank))
+        return to_weights(both_ways(self.work, self.spans, panel, self.one_sided))
 
 
 class Subgraphs:

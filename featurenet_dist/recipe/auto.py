@@ -66,33 +66,34 @@ class AutoRecipe(Recipe):
         self.facts["cohesion"] = cohesion(self.lists(PLACED_AMONG + 1).of(nodes.rows), sample)
 
     def linker(self, nodes: Nodes, work: Stage, engine: Engine) -> Linker:
-        return ListedGraph.build(work, self.lists(), nodes.rows, *self.k_and_tau, by_rank=True)
+        share = self._choices().one_sided
+        return ListedGraph.build(work, self.lists(), nodes.rows, *self.k_and_tau, by_rank=True, one_sided=share)
 
     def best_matches(self, nodes: Nodes, heaviest_links: np.ndarray) -> np.ndarray:
         return np.nan_to_num(self.lists(2).similarities[nodes.rows, 1], nan=1)
 
     @property
     def dimensions(self) -> int:
-        d, is_smoothed = self.settings.n_components, self._choices(self.facts["scaling"]).smoothing >= MUCH_SMOOTHING
+        d, is_smoothed = self.settings.n_components, self._choices().smoothing >= MUCH_SMOOTHING
         least = STARTING_DIMENSIONS if is_smoothed and d <= STARTING_DIMENSIONS else GRAPH_DIMENSIONS
         return max(least, d - self.facts["n_linear"])
 
     def refine(self, vectors: np.ndarray, graph: Callable[[], sp.csr_array], threads: int) -> np.ndarray:
-        if not (steps := self._choices(self.facts["scaling"]).smoothing):
+        if not (steps := self._choices().smoothing):
             return vectors
         sample, d = sample_of(np.arange(len(vectors)), MAX_ROWS), self.settings.n_components
         start = first_layout(vectors, self._node_rows(self.nodes, np.asarray), sample, d, threads)
         return smoothed(start, graph(), steps, threads)
 
     def chosen(self) -> dict[str, Any]:
-        choices = self._choices(self.facts["scaling"])
+        choices = self._choices()
         ruled = {name: getattr(choices, name) for name in ("scaling", "whiten", "graph_weight", "smoothing")}
         return super().chosen() | ruled | {"n_linear": self.facts["n_linear"]}
 
     def finish(self, vectors: np.ndarray, nodes: Nodes, threads: int) -> tuple[np.ndarray, Arrays]:
         components, lists = self._node_rows(nodes, np.asarray), self.lists(PLACED_AMONG + 1)
         sample = sample_of(np.arange(len(nodes)), MAX_ROWS)
-        d, choices = self.settings.n_components, self._choices(self.facts["scaling"])
+        d, choices = self.settings.n_components, self._choices()
         blend = fit_blend(vectors, components, sample, lists.of(nodes.rows[sample]), choices, d)
         del components
         tasks = query_spans(len(nodes.of_row), self.searches_cells)
@@ -122,8 +123,11 @@ class AutoRecipe(Recipe):
     def part_names(self) -> list[str]:
         return [*super().part_names(), self.kept.name("projection")]
 
-    def _choices(self, scaling: str) -> Choices:
-        return Choices(self.settings, self.facts["n_nodes"], scaling, self.facts.get("cohesion", 1))
+    def _choices(self, scaling: str | None = None) -> Choices:
+        """`scaling` is for the choices that come before it is among the facts."""
+        return Choices(
+            self.settings, self.facts["n_nodes"], scaling or self.facts["scaling"], self.facts.get("cohesion", 1)
+        )
 
     def _sample(self, rows: Rows, candidates: np.ndarray) -> Sample:
         scaling = "ranks" if self.settings.metric == "spearman" else self.facts.get("scaling", self.settings.scaling)

@@ -9,6 +9,8 @@ from featurenet_dist.settings import Settings
 #: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
 CROWDED_ROWS = (5_000, 50_000)
 WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.7, 2.0), (0, 60)
+#: The share of its weight that a link keeps if only one end chose it. Among many rows, such links often cross classes.
+ONE_SIDED_SHARES = (1 / 2, 1 / 8)
 #: The graph also takes over as the features asked for fall through this range.
 FEW_FEATURES = (4, 8)
 #: With fewer rows than this, later components and neighbours are mostly noise, and the recipe leans toward plain PCA.
@@ -48,6 +50,10 @@ class Choices:
     def borrowed(self) -> float:
         """The share of a row's components that is replaced by its neighbours' mean, which averages noise away."""
         return BORROWED * self._plenty
+
+    @property
+    def one_sided(self) -> float:
+        return _between(ONE_SIDED_SHARES, self._crowding)
 
     @property
     def smoothing(self) -> int:

@@ -54,7 +54,8 @@ class PaperRecipe(Recipe):
 
     def linker(self, nodes: Nodes, work: Stage, engine: Engine) -> Linker:
         if self.searches_cells:
-            return ListedGraph.build(work, self.lists(), np.arange(len(nodes)), *self.k_and_tau, by_rank=False)
+            every_node = np.arange(len(nodes))
+            return ListedGraph.build(work, self.lists(), every_node, *self.k_and_tau, by_rank=False, one_sided=1)
         graph = ExactGraph(self._layout(), self.kept, work, *self.k_and_tau)
         graph.prepare(engine)
         return graph

@@ -42,3 +42,11 @@ def test_ridge_equals_solving_afresh_without_each_row(graph_prior):
     [fit] = Ridge(scores, graph, targets).fits(prior, np.array([graph_prior]))
     np.testing.assert_allclose(fit.coefficients, solve(slice(None))[:-1], atol=1e-9)
     assert fit.error == pytest.approx(np.sum((left_out - targets) ** 2))
+
+
+@pytest.mark.parametrize(("crowded_rows", "share"), [((5000, 50_000), 1 / 2), ((10, 100), 1 / 8)])
+def test_links_weigh_their_ranks_and_less_if_one_end_alone_chose_them(monkeypatch, crowded_rows, share):
+    monkeypatch.setattr("featurenet_dist.recipe.defaults.CROWDED_ROWS", crowded_rows)
+    graph = FeatureNet(k=1).fit(np.random.default_rng(0).normal(size=(300, 20))).graph_
+    n_mutual = 2 * 300 - graph.nnz  # each row chose one, and a mutual choice is stored once for each end
+    assert sorted(graph.data) == [share] * (graph.nnz - n_mutual) + [1] * n_mutual
