@@ -58,11 +58,11 @@ def two_hosts():
     if reason := why_no_hosts("taskset") or (len(cores) < 2 and "there is only one core"):
         yield Result("2 single-core hosts against 1", f"not run: {reason}")
         return
-    for n_rows, target in ((70_000, 1.7), (40_000, None)):
+    for n_rows in (70_000, 40_000):
         X = load("mnist")[0][:n_rows]
         one, two = (_graph_and_walks(X, cores[:count]) for count in (1, 2))
         what = f"2 single-core hosts against 1, {len(X):,} MNIST rows"
-        yield speedup(f"{what}, graph and walks", sum(two.values()), "one host", sum(one.values()), target)
+        yield speedup(f"{what}, graph and walks", sum(two.values()), "one host", sum(one.values()), 1.7)
         for stage in one:
             yield speedup(f"{what}, {stage} alone", two[stage], "one host", one[stage])
 

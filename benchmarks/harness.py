@@ -46,7 +46,7 @@ def case(function):
 
 def speedup(what, ours, peer_name, peer, target=None):
     """Our seconds against a peer's, with the least ratio that we aim for."""
-    measured = f"{peer / ours:.1f}x {peer_name} ({ours:.3g} s against {float(f'{peer:.3g}'):g} s)"
+    measured = f"{peer / ours:.{1 + (peer < 3 * ours)}f}x {peer_name} ({ours:.3g} s against {float(f'{peer:.3g}'):g} s)"
     return Result(what, measured, f"{target:g}x" if target else "", peer / ours >= target if target else None)
 
 

@@ -23,7 +23,7 @@ NEGATIVE_STREAMS, WINDOW_STREAMS = 2, 3
 CLAIMED, FINISHED, N_COUNTERS = 0, 16, 32
 SPINS_BEFORE_YIELD = 200_000
 #: How many rows ahead to ask memory for.
-AHEAD = 32
+AHEAD = 96
 
 
 class Job(NamedTuple):

@@ -33,7 +33,7 @@ def fill_walks(
     first_walk: int,
     walks: np.ndarray,
 ) -> None:
-    length = walks.shape[1]
+    length, graph = walks.shape[1], (indptr, indices, weights, alias, strength)
     ceiling = max(1.0, outward_bias)
     excess = max(0.0, return_bias - ceiling)
     states, bits = np.empty(GROUP, np.uint64), np.empty(GROUP, np.uint64)
@@ -52,13 +52,13 @@ def fill_walks(
         # The first step has no previous node, and with p = q = 1 no step minds it.
         unbiased = length if return_bias == 1 and outward_bias == 1 else 2
         for position in range(1, unbiased):
-            _propose(indptr, indices, alias, current, states, bits, slots, proposed, active)
+            _propose(graph, current, states, bits, slots, proposed, work[9], active)
             for w in range(active):
                 previous[w], current[w], filled[w] = current[w], proposed[w], position + 1
                 walks[group_start + w, position] = proposed[w]
 
         while active and unbiased < length:
-            _propose(indptr, indices, alias, current, states, bits, slots, proposed, active)
+            _propose(graph, current, states, bits, slots, proposed, work[9], active)
             n_doubtful = 0
             for w in range(active):
                 states[w] += STEP
@@ -97,27 +97,54 @@ def fill_walks(
 
 @kernel(forceinline=True)
 def _propose(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    alias: np.ndarray,
+    graph: tuple[np.ndarray, ...],
     current: np.ndarray,
     states: np.ndarray,
     bits: np.ndarray,
     slots: np.ndarray,
     proposed: np.ndarray,
+    waiting: np.ndarray,
     active: int,
 ) -> None:
-    """Draw a neighbour of each current node, by weight alone."""
+    """Draw a neighbour of each current node, by weight alone: from the alias table, or else by rejection."""
+    indptr, indices, weights, alias, strength = graph
+    if len(alias):
+        for w in range(active):
+            _draw_slot(indptr, indices, current, states, bits, slots, w)
+            prefetch(alias, 2 * slots[w])
+        for w in range(active):
+            proposed[w] = resolve(alias, slots[w], element(indices, slots[w]), bits[w])
+            prefetch(indptr, proposed[w])
+        return
     for w in range(active):
-        states[w] += STEP
-        bits[w] = mix(states[w])
-        start = element(indptr, current[w])
-        slots[w] = start + below(bits[w], element(indptr, current[w] + 1) - start)
-        prefetch(alias, 2 * slots[w])
-        prefetch(indices, slots[w])
-    for w in range(active):
-        proposed[w] = resolve(alias, slots[w], element(indices, slots[w]), bits[w])
-        prefetch(indptr, proposed[w])
+        waiting[w] = w
+    while active:
+        for w in waiting[:active]:
+            _draw_slot(indptr, indices, current, states, bits, slots, w)
+            prefetch(weights, slots[w])
+        asked, active = active, 0
+        for w in waiting[:asked]:
+            heaviest = element(strength, 2 * current[w]) * element(strength, 2 * current[w] + 1)
+            proposed[w], waiting[active] = element(indices, slots[w]), w
+            active += fraction(bits[w] << np.uint64(32)) * heaviest >= element(weights, slots[w])
+
+
+@kernel(forceinline=True)
+def _draw_slot(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    current: np.ndarray,
+    states: np.ndarray,
+    bits: np.ndarray,
+    slots: np.ndarray,
+    w: int,
+) -> None:
+    """Any link of walk `w`'s node, all alike. The low half of its `bits` is left unused."""
+    states[w] += STEP
+    bits[w] = mix(states[w])
+    start = element(indptr, current[w])
+    slots[w] = start + below(bits[w], element(indptr, current[w] + 1) - start)
+    prefetch(indices, slots[w])
 
 
 @kernel(forceinline=True)

@@ -15,6 +15,9 @@ from featurenet_dist.walks.kernel import fill_walks
 #: Up to here the adjacency matrix is kept as bits (32 MB), which answer "are these linked?" in one read.
 MAX_BITSET_NODES = 16_384
 LINKS_PER_TASK = 2**17
+#: With this many links of nearly even weight, as τ makes them, an alias table costs more to build and share than it
+#: saves, and doubles the memory.
+MANY_LINKS, MOST_DRAWS_ON_AVERAGE, MOST_DRAWS = 2**23, 1.4, 16
 
 
 def walk_tables(graph: sp.csr_array, threads: int = 1) -> Arrays:
@@ -22,19 +25,27 @@ def walk_tables(graph: sp.csr_array, threads: int = 1) -> Arrays:
     n = graph.shape[0]
     indptr = frozen(graph.indptr, np.int64)
     indices, weights = frozen(graph.indices, np.int32), frozen(graph.data, np.float32)
-    alias = np.empty((graph.nnz, 2), np.int32)
     strength = np.empty((n, 2), np.float32)
     bitset = np.zeros((n, -(-n // 64)) if n <= MAX_BITSET_NODES else (0, 0), np.int64)
-
-    def fill(span: tuple[int, int]) -> None:
-        start, stop = span
-        fill_alias(indptr[start : stop + 1], indices, weights, alias)
-        _fill_summaries(indptr[start : stop + 1], indices, weights, strength[start:stop], bitset[start:stop])
-
     cuts = np.unique([*np.searchsorted(indptr, np.arange(0, graph.nnz, LINKS_PER_TASK)), n]).tolist()
-    on_threads(fill, list(pairwise(cuts)), threads)
+    tasks = [slice(*span) for span in pairwise(cuts)]
+
+    def rows_of(nodes: slice) -> tuple[np.ndarray, ...]:
+        return indptr[nodes.start : nodes.stop + 1], indices, weights
+
+    on_threads(lambda nodes: _fill_summaries(*rows_of(nodes), strength[nodes], bitset[nodes]), tasks, threads)
+    alias = np.empty((graph.nnz * _needs_alias(indptr, strength), 2), np.int32)
+    on_threads(lambda nodes: fill_alias(*rows_of(nodes), alias), tasks if len(alias) else [], threads)
     tables = {"indptr": indptr, "indices": indices, "weights": weights}
     return tables | {"alias": alias, "strength": strength, "bitset": bitset}
+
+
+def _needs_alias(indptr: np.ndarray, strength: np.ndarray) -> bool:
+    if indptr[-1] < MANY_LINKS:
+        return True
+    # At each node, the draws that rejection takes for one step.
+    draws = np.diff(indptr) * strength[:, 1]
+    return bool(draws.max() > MOST_DRAWS or np.average(draws, weights=strength[:, 0]) > MOST_DRAWS_ON_AVERAGE)
 
 
 @dataclass(frozen=True)

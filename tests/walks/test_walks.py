@@ -36,14 +36,29 @@ def second_order_p_value(walks, weights, p, q):
     return p_value(counts, bias[:, None, :] * weights[None])
 
 
-@pytest.mark.parametrize("bitset", [True, False])
+@pytest.mark.parametrize("tables", ["all", "no bitset", "no alias"])
 @pytest.mark.parametrize(
     ("p", "q"), [(1, 1), (0.75, 1.5), (0.25, 4), (4, 0.25), (0.25, 0.5), (2, 1), (0.02, 1), (900, 300), (1e3, 1e-3)]
 )
-def test_transitions_have_the_exact_probabilities(weights, p, q, bitset, monkeypatch):
-    if not bitset:
+def test_transitions_have_the_exact_probabilities(weights, p, q, tables, monkeypatch):
+    if tables == "no alias":
+        monkeypatch.setattr("featurenet_dist.walks.tables._needs_alias", lambda *_: False)
+    if tables == "no bitset":
         monkeypatch.setattr("featurenet_dist.walks.tables.MAX_BITSET_NODES", 0)
     assert second_order_p_value(walks_on(weights, p, q), weights, p, q) > 1e-4
+
+
+def test_only_many_links_of_even_weight_go_without_an_alias_table(monkeypatch):
+    even = np.random.default_rng(0).uniform(0.7, 1, (40, 40)).astype(np.float32)
+    one_stands_out = even.copy()
+    one_stands_out[0, 1:] = 1e-6
+
+    def has_alias(matrix):
+        return len(walk_tables(sp.csr_array(matrix))["alias"]) > 0
+
+    assert has_alias(even)
+    monkeypatch.setattr("featurenet_dist.walks.tables.MANY_LINKS", 1000)
+    assert [has_alias(matrix) for matrix in (even, even**20, one_stands_out)] == [False, True, True]
 
 
 def test_the_check_notices_a_wrong_bias_or_ignored_weights(weights):
