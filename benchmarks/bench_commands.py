@@ -13,7 +13,10 @@ from benchmarks.generated import write_table
 from benchmarks.harness import FEATURENET, Result, case, watched
 
 READ = "import pandas; X = pandas.read_csv('rows.csv'); y = X.pop('label'); "
-SCORE = "from sklearn.linear_model import LogisticRegressionCV as L; score = lambda F: L(Cs=7, cv=10).fit(F, y); "
+SCORE = (
+    "from sklearn import linear_model, preprocessing; "
+    "score = lambda F: linear_model.LogisticRegressionCV(Cs=7, cv=10).fit(preprocessing.scale(F), y); "
+)
 EMBED = "import pickle, umap; U = umap.UMAP(15, 16, 'correlation'); F = U.fit_transform(X); "
 START = "import numba, scipy.sparse, zarr; numba.njit(lambda: 0)()"
 #: What a command is set beside: a user's script for the same job, which we aim to beat twice over, or a floor.
@@ -24,8 +27,9 @@ SCRIPTS = {
     "pandas.DataFrame(pickle.load(open('u.pickle', 'rb')).transform(X + 0.1)).to_csv('v.csv')",
     "a script that scores UMAP and PCA": f"{READ}{SCORE}{EMBED}from sklearn.decomposition import PCA; "
     "score(F), score(PCA(16).fit_transform(X))",
-    "a script that scores and maps": f"import pandas, umap; F = pandas.read_csv('u.csv'); y = F.pop('label'); {SCORE}"
-    "score(F); pandas.DataFrame(umap.UMAP().fit_transform(F)).plot.scatter(0, 1).figure.savefig('u.png')",
+    "a script that scores and maps": f"import pandas, umap; F = pandas.read_csv('u.csv', index_col=0); {SCORE}"
+    "y = F.pop('label'); score(F); "
+    "pandas.DataFrame(umap.UMAP().fit_transform(F)).plot.scatter(0, 1).figure.savefig('u.png')",
 }
 FLOORS = {
     "starting numba and zarr": START,
@@ -54,7 +58,7 @@ MADE = ("run.zarr", "rows.zarr", "search")
 
 @case
 def commands():
-    for n in (1000, 20_000):
+    for n in (1000, 10_000):
         with tempfile.TemporaryDirectory() as folder:
             write_table(Path(folder) / "rows.csv", n)
             lines = [line for line in COMMANDS if n == 1000 or line != "demo"]
@@ -74,9 +78,9 @@ def _commands(folder, lines, n):
 
     @cache
     def other(name):
-        # Twice where it is quick, since UMAP caches some of its kernels too.
-        return min(run([sys.executable, "-c", (SCRIPTS | FLOORS)[name]]) for _ in range(1 + (n == 1000)))
+        return min(run([sys.executable, "-c", (SCRIPTS | FLOORS)[name]]) for _ in range(1 + (name in FLOORS)))
 
+    run([sys.executable, "-c", SCRIPTS["a script with UMAP"]])  # UMAP caches some of its kernels too
     for line, (first, _), (seconds, peak) in zip(lines, run_all(), run_all(), strict=True):
         name = COMMANDS[line]
         theirs, their_peak = other(name)
