@@ -1,12 +1,14 @@
 """The numba defaults of every kernel."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 from numba import extending
 from numba.core import event
 
+from featurenet_dist.kernels.cache import KernelCache
 from featurenet_dist.progress import log
 
 
@@ -18,10 +20,10 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     if function is None:
         return lambda function: kernel(function, **options)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}  # no C caller
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # a read-only install with no writable home has nowhere to cache
-        return numba.njit(**options)(function)
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # a read-only install with no writable home has nowhere to cache
+        dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def intrinsic(define: Callable[..., Any]) -> Any:
