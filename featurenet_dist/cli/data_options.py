@@ -1,7 +1,6 @@
 """The flags that say how to read a data file, which subcommands share."""
 
 import argparse
-import tempfile
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 from featurenet_dist.cli.options import read_resources
 from featurenet_dist.errors import BudgetError
 from featurenet_dist.progress import log
+from featurenet_dist.temporary import remove_abandoned, temporary_folder
 
 if TYPE_CHECKING:
     from featurenet_dist.io import Dataset, ReadOptions
@@ -21,6 +21,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the data", "A COLUMN is a name, a number from 1, `first` or `last`.")
     add, yes_or_no = group.add_argument, argparse.BooleanOptionalAction
     add("--labels", metavar="COLUMN|FILE", help="each sample's class; may also be a row or a sheet")
+    add("--target", metavar="COLUMN|FILE", help="each sample's value of a continuous outcome; given as --labels is")
     add("--groups", metavar="COLUMN|FILE", help="samples that must stay in one fold, such as one patient's")
     add("--batch", metavar="COLUMN|FILE", help="each sample's batch, which is not a feature")
     add("--names", metavar="COLUMN", help="the samples' names (default: a leading column of text)")
@@ -47,6 +48,7 @@ def read_data(
     from featurenet_dist.engines import with_node_addresses
     from featurenet_dist.io import convert, read
 
+    remove_abandoned()
     options, resources = options or read_options(args), with_node_addresses(read_resources(args))
     try:
         dataset = read(path, options, columns)
@@ -56,7 +58,7 @@ def read_data(
         dataset = None
     if dataset is None:  # outside the handler, whose traceback holds what was read so far
         require_memory(CONVERTING_BYTES, f"Reading {path}")
-        folder = args.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="featurenet-"))
+        folder = args.cleanup.enter_context(temporary_folder())
         log.info("%s is too large to load within --memory, so it goes through %s.", path, folder)
         dataset = convert([path], f"{folder}/rows.zarr", options, columns=columns)
     log.info("%s", dataset.describe())

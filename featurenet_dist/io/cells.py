@@ -109,6 +109,31 @@ def as_labels(values: Iterable[Any]) -> np.ndarray:
     return np.array(labels, dtype=object if as_objects else None)
 
 
+def as_target(values: Iterable[Any]) -> np.ndarray:
+    """A continuous outcome as floats. A missing one is NaN."""
+    cells = [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
+    notation = find_notation(cells, ".", "The target")
+    target = np.empty(len(cells))
+    for row, cell in enumerate(cells):
+        try:
+            target[row] = notation.number(cell)
+        except ValueError:
+            target[row] = math.inf
+        if math.isinf(target[row]):
+            raise InputError(
+                f"--target must be finite numbers, but sample {row + 1} has {cell[:60]!r}. "
+                "Correct it, empty it to mark it as missing, or use --labels if these are classes."
+            )
+    return target
+
+
+def as_values(role: str, values: Iterable[Any]) -> Any:
+    """Cells as the `Dataset` field called `role` holds them."""
+    if role == "row_names":
+        return [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
+    return as_target(values) if role == "target" else as_labels(values)
+
+
 def listed(names: Iterable[Any], most: int = 5) -> str:
     """The first few of some names, for a message."""
     names = list(names)

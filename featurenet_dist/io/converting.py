@@ -52,17 +52,20 @@ def convert(
     }
 
     def blocks() -> Iterator[Block]:
-        n_rows = 0
+        n_rows, targets = 0, []
         for request in track(requests, "Converting files", len(requests)):
             with explaining(request.location):
                 shard = first if request is requests[0] else _open_like(first, request)
                 for block in as_stream(shard.X).blocks:
                     n_rows += len(as_rows(block))
                     yield _as_float32(block, request) if float32 else block
+            if shard.target is not None:
+                targets.append(shard.target)
             for role in held:
                 fields[role].extend(getattr(shard, role))
         for role in held:
             setattr(whole, role, fields[role] if role == "row_names" else as_labels(fields[role]))
+        whole.target = np.concatenate(targets) if targets else None
         reading.complete(whole, n_rows, requests[0])
         for role in fields.keys() - {"row_names"}:
             fields[role][:] = getattr(whole, role).tolist()

@@ -10,6 +10,10 @@ from featurenet_dist.errors import InputError
 
 #: What a row may have besides a name. Each is a field of both classes below, and a flag.
 ANNOTATIONS = ("labels", "groups", "batch")
+#: What a flag may take from a column, a row, a field or a sample sheet.
+SAMPLE_VALUES = (*ANNOTATIONS, "target")
+#: The flag and option behind each field of a `Dataset` that has a value for each row.
+FLAGS = {"row_names": "names", **{role: role for role in SAMPLE_VALUES}}
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class ReadOptions:
     matrix: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    #: A continuous outcome, given as `labels` is.
+    target: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("ignore", "keep"):  # JSON gives lists back, and a caller may give one name
@@ -51,7 +57,7 @@ class ReadOptions:
 
     def named_columns(self) -> list[str]:
         """Everything that these options call a column."""
-        single = [name for name in (self.labels, self.groups, self.batch, self.names) if name is not None]
+        single = [name for name in (getattr(self, flag) for flag in FLAGS.values()) if name is not None]
         return single + [name for entry in (*self.ignore, *self.keep) for name in {entry, *entry.split(",")}]
 
 
@@ -74,6 +80,10 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     #: Other files that were read, such as one of labels. No output may replace them.
     companions: list[str] = field(default_factory=list)
+    #: A continuous outcome for each row, as floats. A missing one is NaN.
+    target: np.ndarray | None = None
+    #: What else is known about the rows, by heading: a sample sheet's columns, and the file's own annotations.
+    sheet: dict[str, np.ndarray] = field(default_factory=dict)
 
     def labelled(self) -> np.ndarray:
         """Which rows have a label."""
@@ -85,9 +95,11 @@ class Dataset:
         """One line that lets a user catch a misread."""
         n_rows, n_columns = self.X.shape
         facts = [f"{n_rows} samples × {n_columns} features", *self.notes]
-        if self.labels is None:
+        if self.target is not None and np.isnan(self.target).any():
+            facts.append(f"{np.isnan(self.target).sum()} without a target")
+        if self.labels is None and self.target is None:
             facts.append("no labels")
-        else:
+        if self.labels is not None:
             labelled = self.labelled()
             facts.append(f"{len(set(self.labels[labelled].tolist()))} classes")
             if not labelled.all():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from featurenet_dist.errors import InputError, suggestion
-from featurenet_dist.io.cells import as_labels, as_text, is_word, listed
+from featurenet_dist.io.cells import as_text, as_values, is_word, listed
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.delimited import TextGrid
 from featurenet_dist.io.grid import Grid
@@ -47,7 +47,7 @@ class LabelTable:
         else:
             values = self._by_name(self.columns[key], values, names)
         dataset.notes.append(f"{role} from {self.name}, by {'position' if key is None else 'name'}")
-        return as_labels(values)
+        return as_values(role, values)
 
     def _key(self, names: Sequence[str]) -> int | None:
         known = set(names)
@@ -64,7 +64,7 @@ class LabelTable:
         others = [column for column in range(len(headings)) if column != key]
         if len(others) == 2 and key is None and len(set(self.columns[0])) == len(self.columns[0]):
             return 1  # after names, which the data lacks
-        is_usual = is_label_name if role == "labels" else HEADINGS[role].__eq__
+        is_usual = is_label_name if role in ("labels", "target") else HEADINGS[role].__eq__
         usual = [column for column in others if is_usual(headings[column])]
         if len(usual or others) != 1:
             raise InputError(f"{self.name} has the columns {listed(headings)}. Choose one with --{role} FILE:COLUMN.")

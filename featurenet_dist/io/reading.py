@@ -11,8 +11,8 @@ import scipy.sparse as sp
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.io import annotated, matrix_files, numpy_files, table_formats
-from featurenet_dist.io.cells import MISSING, as_labels, as_text, listed
-from featurenet_dist.io.dataset import ANNOTATIONS, Dataset, ReadOptions
+from featurenet_dist.io.cells import MISSING, as_values, listed
+from featurenet_dist.io.dataset import FLAGS, SAMPLE_VALUES, Dataset, ReadOptions
 from featurenet_dist.io.documents import read_documents
 from featurenet_dist.io.idx import is_idx
 from featurenet_dist.io.label_files import LabelFiles
@@ -112,10 +112,10 @@ def open_dataset(request: Request) -> Dataset:
 
 def complete(dataset: Dataset, n_rows: int, request: Request) -> None:
     """Add the labels that are in other files, and check that there is one of everything for each row."""
-    for role in ANNOTATIONS:
+    for role in SAMPLE_VALUES:
         if (wanted := getattr(request.options, role)) is not None and getattr(dataset, role) is None:
             setattr(dataset, role, request.label_files.open(wanted, dataset).values_for(dataset, n_rows, role))
-    for role in ("row_names", *ANNOTATIONS):
+    for role in FLAGS:
         if (values := getattr(dataset, role)) is not None and len(values) != n_rows:
             raise InputError(
                 f"{dataset.source} has {n_rows} samples but {len(values)} {role.replace('_', ' ')}. "
@@ -150,7 +150,7 @@ def _take_columns(dataset: Dataset, request: Request) -> None:
     if dataset.column_names is not None and len(dataset.column_names) != columns.width:
         raise InputError(f"{dataset.source} has {columns.width} columns but {len(dataset.column_names)} column names.")
     roles = {}
-    for role in ("row_names", *ANNOTATIONS):
+    for role in FLAGS:
         wanted = getattr(options, role.removeprefix("row_"))
         if wanted is not None and getattr(dataset, role) is None and (column := columns.find(wanted)) is not None:
             roles[role] = column
@@ -172,7 +172,7 @@ def _noting_columns(blocks: Iterator[Block], roles: dict[str, int], dataset: Dat
         parts.append(part.toarray() if sp.issparse(part) else part)
         yield block
     for role, values in zip(roles, np.concatenate(parts).T, strict=True):
-        setattr(dataset, role, as_labels(values) if role in ANNOTATIONS else list(map(as_text, values.tolist())))
+        setattr(dataset, role, as_values(role, values))
 
 
 def _keep_columns(dataset: Dataset, columns: list[int]) -> None:

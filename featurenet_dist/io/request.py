@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from featurenet_dist.errors import InputError, suggestion
-from featurenet_dist.io.cells import as_labels, as_text
-from featurenet_dist.io.dataset import ANNOTATIONS, Dataset, ReadOptions
+from featurenet_dist.io.cells import as_values
+from featurenet_dist.io.dataset import FLAGS, Dataset, ReadOptions
 from featurenet_dist.io.label_files import LabelFiles
 from featurenet_dist.io.roles import HEADINGS, Columns
 from featurenet_dist.io.source import Source
@@ -48,16 +48,16 @@ class Request:
     ) -> None:
         """Set names and labels from the file's own `fields`: those that the options name, or else the `usual` ones."""
         columns = Columns(dataset.column_names, width(dataset.X), self.location)
-        for role in ("row_names", *ANNOTATIONS):
-            flag = role.removeprefix("row_")
+        for role, flag in FLAGS.items():
             wanted = getattr(self.options, flag)
             if wanted is None:
                 wanted = next((name for name in usual.get(role, ()) if name in fields), None)
-            if wanted == HEADINGS[role] and wanted not in fields and getattr(dataset, role) is not None:
+                if role == "labels" and wanted == self.options.target:
+                    continue
+            if wanted == HEADINGS.get(role) and wanted not in fields and getattr(dataset, role) is not None:
                 continue  # an export's own, called as in a table
             if wanted in fields:
-                values = get(wanted)
-                setattr(dataset, role, as_labels(values) if role in ANNOTATIONS else [as_text(v) for v in values])
+                setattr(dataset, role, as_values(role, get(wanted)))
                 dataset.notes.append(f"{flag} from {wanted!r}")
             elif wanted is not None and not (self.label_files.has(wanted) or columns.find_all(wanted)):
                 advice = suggestion(wanted, fields) if fields else "Give a file, or a column's number."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from featurenet_dist.errors import InputError, suggestion
 from featurenet_dist.io.cells import listed
-from featurenet_dist.io.dataset import ANNOTATIONS, ReadOptions
+from featurenet_dist.io.dataset import FLAGS, SAMPLE_VALUES, ReadOptions
 
 #: The headings under which exports hold each annotation, and under which it is found with no flag.
 HEADINGS = {"row_names": "sample", "labels": "label", "groups": "cv_group", "batch": "batch"}
@@ -66,7 +66,7 @@ class Columns:
         return columns
 
     def unknown(self, wanted: str, flag: str) -> InputError:
-        kinds = f"{self.word} or file" if flag in ANNOTATIONS else self.word
+        kinds = f"{self.word} or file" if flag in SAMPLE_VALUES else self.word
         advice = suggestion(wanted, self.names) if self.names else f"Give first, last or a number up to {self.width}."
         return InputError(f"--{flag} {wanted}: there is no such {kinds} for {self.source}. {advice}")
 
@@ -89,7 +89,7 @@ def assign_roles(
 ) -> Roles:
     """Follow the options, then the header, then the cells. `is_elsewhere` knows the files and sheets of labels."""
     roles = Roles()
-    for role, flag in {"row_names": "names", **{role: role for role in ANNOTATIONS}}.items():
+    for role, flag in FLAGS.items():
         if (wanted := getattr(options, flag)) is not None:
             if (column := columns.find(wanted)) is not None:
                 roles.annotations[role] = column

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.cells import MISSING, as_labels, as_text, is_word, looks_numeric
+from featurenet_dist.io.cells import MISSING, as_text, as_values, is_word, looks_numeric
 from featurenet_dist.io.dataset import Dataset, ReadOptions
 from featurenet_dist.io.grid import Grid, Layout, Record
 from featurenet_dist.io.label_files import file_of
@@ -155,7 +155,11 @@ def _samples_in_columns(grid: Grid, layout: Layout, options: ReadOptions, fitted
     """Whether the labels, or a model's features, are named down the side and not along the top."""
     key = min(layout.text_columns, default=0)
     across = Columns(layout.names, layout.width, grid.name)
-    wanted = [name for name in (options.labels, options.groups, options.batch, *fitted[:1]) if name is not None]
+    wanted = [
+        name
+        for name in (options.labels, options.groups, options.batch, options.target, *fitted[:1])
+        if name is not None
+    ]
     if any(map(across.find_all, wanted)) or any(map(is_label_name, layout.names or ())):
         return False
     # Only a name that the user gave is worth a pass over the whole file.
@@ -186,4 +190,4 @@ def _check_text(text: dict[int, list[str]], roles: Roles, place: Callable[[int, 
 
 def _annotate(dataset: Dataset, roles: Roles, text: dict[int, list[str]]) -> None:
     for role, column in roles.annotations.items():
-        setattr(dataset, role, text[column] if role == "row_names" else as_labels(text[column]))
+        setattr(dataset, role, as_values(role, text[column]))
