@@ -14,10 +14,10 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
     A folder at `path` is replaced only by a folder, and the caller must have checked that it may go.
     """
-    target = Path(path).resolve()
-    if target.is_char_device() or target.is_fifo():  # renaming over /dev/null would destroy it
-        yield target
+    if Path(path).is_char_device() or Path(path).is_fifo():  # renaming over /dev/null would destroy it
+        yield Path(path)
         return
+    target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(2, "No such folder", str(target.parent))
     aside = Path(tempfile.mkdtemp(prefix=".featurenet-", dir=target.parent))
@@ -25,12 +25,12 @@ def replacing(path: str | Path) -> Iterator[Path]:
     try:
         yield temporary
         if temporary.is_file():
-            with temporary.open("rb") as file:
+            with temporary.open("rb+") as file:  # Windows syncs only a handle that may write
                 os.fsync(file.fileno())
         if target.exists() and temporary.is_dir() == target.is_dir():
             shutil.copymode(target, temporary)  # a private output stays private
-            if target.is_dir():
-                target.rename(previous)
+        if target.exists() and temporary.is_dir():
+            target.rename(previous)
         temporary.replace(target)
     finally:
         if previous.exists() and not target.exists():

@@ -12,6 +12,9 @@ T = TypeVar("T")
 
 log = logging.getLogger("featurenet")
 
+#: The `extra` of a message that explains a pause. It has a warning's level so that Python shows it, and is none.
+PROGRESS = {"is_progress": True}
+
 SECONDS_BEFORE_BAR = 1.0
 SECONDS_BETWEEN_LINES = 10.0
 

@@ -7,12 +7,12 @@ examples:
 
 import argparse
 
-from featurenet_dist.cli.options import add_settings, print_result, read_settings
-from featurenet_dist.errors import InputError
+from featurenet_dist.cli.options import add_force, add_settings, print_result, read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE.png", default="featurenet-demo.png", help="the picture")
+    add_force(parser)
     add_settings(parser)
 
 
@@ -22,12 +22,11 @@ def run(args: argparse.Namespace) -> None:
     from sklearn.decomposition import PCA
 
     from featurenet_dist import pipeline
-    from featurenet_dist.atomic import replacing
     from featurenet_dist.evaluation import evaluate
+    from featurenet_dist.io.outputs import check_picture, save_picture
     from featurenet_dist.report.plots import plot_map
 
-    if not args.output.lower().endswith((".png", ".pdf", ".svg")):
-        raise InputError(f"The picture must be a .png, .pdf or .svg file, not {args.output}.")
+    check_picture(args.output, [args.config], args.force)
     settings = read_settings(args)
     X, y = load_digits(return_X_y=True)
     features = pipeline.fit(X, settings).features
@@ -35,7 +34,6 @@ def run(args: argparse.Namespace) -> None:
 
     figure = Figure(figsize=(7, 6), layout="constrained")
     plot_map(features, y, figure.subplots()).set_title(f"Digits: a map of {features.shape[1]} FeatureNet features")
-    with replacing(args.output) as path:
-        figure.savefig(path, dpi=120)
+    save_picture(args.output, figure, args.force)
     text = f"10-fold accuracy from {features.shape[1]} features: {ours:.3f} (PCA: {pca:.3f})\nPicture: {args.output}"
     print_result(args, {"f1_micro": ours, "pca_f1_micro": pca, "picture": args.output}, text)

@@ -10,13 +10,22 @@ examples:
 """
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
-from featurenet_dist.cli.exports import OUTPUT_HELP, export, inputs_of, source_of, tell_notes
-from featurenet_dist.cli.options import add_settings, print_result, read_settings
+from featurenet_dist.cli.exports import (
+    OUTPUT_HELP,
+    check_distinct,
+    inputs_of,
+    source_of,
+    summarise,
+    tell_notes,
+    write_output,
+)
+from featurenet_dist.cli.options import add_force, add_settings, print_result, read_settings
 from featurenet_dist.errors import InputError
 from featurenet_dist.methods import METHODS, fit_method, parse_options
 from featurenet_dist.progress import log
@@ -34,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--run", metavar="RUN.zarr", help="keep the graph and the model here; the same command resumes it")
     add("--report", metavar="FILE.html", help="also write a report")
     add("--edges", metavar="FILE", help="also write the graph as an edge list")
+    add_force(parser)
     add("--supervised", action="store_true", help="use the labels; the features are then marked")
     add("--dry-run", action="store_true", help="print the estimated links, memory, disk and time, and stop")
     others = [name for name, method in METHODS.items() if not method.takes_settings]
@@ -45,8 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
-    _check_outputs(args)
+    _check_flags(args)
+    _check_outputs(args, inputs_of(args))
     data = read_data(args.data, args)
+    if data.companions:
+        _check_outputs(args, data.companions)
     if args.method != "featurenet":
         _embed_otherwise(args, data, settings)
         return
@@ -65,38 +78,41 @@ def run(args: argparse.Namespace) -> None:
             "settings": model.record["settings"],
         }
         # Features that were made from marked ones have seen the labels too.
-        export(args, model.features, data, args.supervised or data.supervised, details)
+        features, supervised = model.features, args.supervised or data.supervised
+        write_output(args, features, data, supervised)
         _write_extras(args, data, model, settings)
+        summarise(args, features, data, supervised, details | {"edges": args.edges, "report": args.report})
 
 
-def _check_outputs(args: argparse.Namespace) -> None:
-    """Before the work, so that a slip costs nothing."""
-    from featurenet_dist.io import check_destination, check_output
-
+def _check_flags(args: argparse.Namespace) -> None:
     outputs = [path for path in (args.output, args.run, args.report, args.edges) if path]
     if not outputs and not args.dry_run:
         raise InputError("Say where the features go, for example: -o features.csv")
-    if len({Path(path).resolve() for path in outputs}) < len(outputs):
-        raise InputError("Two outputs have the same name. Give each its own.")
+    check_distinct(*outputs)
     if args.method == "featurenet" and args.option:
         raise InputError("--option is for another --method. FeatureNet's settings have their own flags, such as --k.")
     if args.method != "featurenet" and (args.run or args.report or args.edges or args.supervised or args.dry_run):
         raise InputError(f"--method {args.method} has no graph or run, and only writes -o. Leave out the other flags.")
-    if args.output:
-        check_output(args.output, inputs_of(args), args.supervised)
-    if args.edges:
-        check_destination(args.edges, inputs_of(args))
-    if args.report:
-        from featurenet_dist.cli.report import check_report_path
 
-        check_report_path(args.report, inputs_of(args))
+
+def _check_outputs(args: argparse.Namespace, inputs: Sequence[str | None]) -> None:
+    """Before the work, so that a slip costs nothing."""
+    from featurenet_dist.io import check_output
+    from featurenet_dist.io.outputs import EDGES, check_destination, check_report
+
+    if args.output:
+        check_output(args.output, inputs, args.supervised, args.force)
+    if args.edges:
+        check_destination(args.edges, inputs, EDGES, args.force)
+    if args.report:
+        check_report(args.report, inputs, args.force)
 
 
 def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model", settings: Settings) -> None:
     if args.edges:
         from featurenet_dist.io import write_edges
 
-        write_edges(args.edges, model.graph)
+        write_edges(args.edges, model.graph, force=args.force)
     if args.report:
         from featurenet_dist.report import write_report
 
@@ -105,8 +121,9 @@ def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model", set
         fitted = {"features": model.features, "graph": model.graph, "chosen": model.record["settings"]}
         X = None if data.supervised else data.X  # refitting on such features would not unsee the labels
         supervised, title = model.supervised or data.supervised, Path(args.data).name
-        write_report(args.report, **fitted, **rows, settings=settings, X=X, supervised=supervised, title=title)
-        log.info("Wrote %s.", args.report)
+        shown = {"settings": settings, "X": X, "supervised": supervised, "title": title, "force": args.force}
+        for note in write_report(args.report, **fitted, **rows, **shown)["notes"]:
+            log.warning("%s", note)
 
 
 def _embed_otherwise(args: argparse.Namespace, data: "Dataset", settings: Settings) -> None:
@@ -117,4 +134,6 @@ def _embed_otherwise(args: argparse.Namespace, data: "Dataset", settings: Settin
     if hasattr(method, "columns_"):
         details["columns"] = columns = [str(name) for name in method.get_feature_names_out(data.column_names)]
         log.info("Selected %s.", ", ".join(columns))
-    export(args, features, data, METHODS[args.method].uses_labels or data.supervised, details)
+    supervised = METHODS[args.method].uses_labels or data.supervised
+    write_output(args, features, data, supervised)
+    summarise(args, features, data, supervised, details)

@@ -9,30 +9,36 @@ import argparse
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
 from featurenet_dist.cli.exports import inputs_of, source_of, tell_notes
-from featurenet_dist.cli.options import add_settings, print_result, read_settings
+from featurenet_dist.cli.options import add_force, add_settings, print_result, read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a table, a matrix or a folder of documents")
     parser.add_argument("--run", metavar="RUN.zarr", required=True, help="where the graph is kept")
     parser.add_argument("--edges", metavar="FILE", help="also write the graph as an edge list")
+    add_force(parser)
     add_data_options(parser)
     add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
-    from featurenet_dist.io import check_destination, write_edges
+    from featurenet_dist.io import write_edges
+    from featurenet_dist.io.outputs import EDGES, check_destination
     from featurenet_dist.pipeline.stages import finished
 
     settings = read_settings(args)
     if args.edges:
-        check_destination(args.edges, inputs_of(args))
-    stored = pipeline.build_graph(read_data(args.data, args), settings, args.run, source_of(args))
+        check_destination(args.edges, inputs_of(args), EDGES, args.force)
+    data = read_data(args.data, args)
+    if args.edges:
+        check_destination(args.edges, data.companions)
+    stored = pipeline.build_graph(data, settings, args.run, source_of(args))
     record = finished(stored, "graph")
     tell_notes(record)
     if args.edges:
-        write_edges(args.edges, stored.read_graph())
+        write_edges(args.edges, stored.read_graph(), force=args.force)
     nodes, links = record["facts"]["n_nodes"], record["facts"]["n_links"]
     result = {"run": args.run, "nodes": nodes, "links": links, "settings": record["settings"]}
-    print_result(args, result, f"{nodes} distinct rows, {links} stored links: {args.run}")
+    text = f"Wrote a graph of {nodes} distinct rows and {links} stored links to {args.run}"
+    print_result(args, result, f"{text}, the edges to {args.edges}" if args.edges else text)

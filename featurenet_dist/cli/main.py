@@ -2,19 +2,17 @@
 
 import argparse
 import gc
-import logging
 import signal
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from types import FrameType
 
 from featurenet_dist import __version__
+from featurenet_dist.cli.console import messages, print_in_any_locale
 from featurenet_dist.cli.options import read_resources
 from featurenet_dist.errors import FeatureNetError
-from featurenet_dist.progress import each_warning_once, log
 
 #: Each is a module in this package. Its docstring is the help, and it has `add_arguments` and `run`.
 COMMANDS = {
@@ -58,15 +56,16 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
             command.description = module.__doc__
             module.add_arguments(command)
             command.add_argument("--json", action="store_true", help="print the result as JSON")
-            command.add_argument("--quiet", action="store_true", help="print no progress")
+            command.add_argument("--quiet", action="store_true", help="print no progress; warnings still appear")
             command.set_defaults(command=module.run)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    print_in_any_locale()
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     args = build_parser(words[0]).parse_args(words)
-    with _messages(args.quiet), _sigterm_unwinds():
+    with messages(args.quiet), _sigterm_unwinds():
         try:
             _run(args)
         except FeatureNetError as error:
@@ -99,22 +98,6 @@ def program() -> int:
 def _fail(message: str, status: int = 1) -> int:
     print(f"featurenet: {message}", file=sys.stderr)
     return status
-
-
-@contextmanager
-def _messages(quiet: bool) -> Iterator[None]:
-    handler, level, propagate = logging.StreamHandler(sys.stderr), log.level, log.propagate
-    log.addHandler(handler)
-    log.setLevel(logging.ERROR if quiet else logging.INFO)
-    log.propagate = False
-    try:
-        with warnings.catch_warnings(), each_warning_once():
-            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)  # without a line of source
-            yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        log.propagate = propagate
 
 
 @contextmanager

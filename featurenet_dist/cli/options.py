@@ -55,6 +55,10 @@ def _config(args: argparse.Namespace) -> dict[str, Any]:
     return read_toml(args.config) if getattr(args, "config", None) else {}
 
 
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace files that are not our earlier outputs")
+
+
 def add_run(parser: argparse.ArgumentParser, help: str) -> None:
     """The run that a stage works on, by position or, as the first stage spells it, with `--run`."""
     either = parser.add_mutually_exclusive_group(required=True)

@@ -9,13 +9,13 @@ examples:
 """
 
 import argparse
-from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from featurenet_dist.cli.data_options import add_data_options, read_data, read_options
-from featurenet_dist.cli.options import add_cores_and_memory, given_settings, print_result
+from featurenet_dist.cli.exports import check_beside_model, inputs_of
+from featurenet_dist.cli.options import add_cores_and_memory, add_force, given_settings, print_result
 from featurenet_dist.errors import FeatureNetError, InputError, StoreError
 from featurenet_dist.progress import log
 
@@ -31,12 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE.html", required=True, help="the report to write")
     parser.add_argument("--data", metavar="FILE", help="the run's data (default: the file that the run was made from)")
     parser.add_argument("--search", metavar="DIR", help="a folder from `featurenet tune`, for its heat map")
+    add_force(parser)
     add_data_options(parser)
     add_cores_and_memory(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist.io import Dataset, ReadOptions
+    from featurenet_dist.io.outputs import check_report
     from featurenet_dist.report import write_report
     from featurenet_dist.store.run import read_run
 
@@ -45,7 +47,8 @@ def run(args: argparse.Namespace) -> None:
         raise StoreError(f"{args.run} has no features yet. Finish it with `featurenet embed` or `featurenet train`.")
     source = record["source"] or {"path": None, "options": {}}
     path = args.data or source["path"]
-    check_report_path(args.output, [args.run, path, args.labels, args.groups, args.batch])
+    check_beside_model(args.output, stored, args)
+    check_report(args.output, inputs_of(args), args.force)
     trials = _read_trials(Path(args.search) / "trials.csv") if args.search else None
     features, rows = stored.read_features(), stored.read_rows()
 
@@ -65,6 +68,7 @@ def run(args: argparse.Namespace) -> None:
         supervised=record["supervised"] or from_supervised,
         trials=trials,
         title=Path(path or args.run).name,
+        force=args.force,
         **rows,
     )
     for note in summary["notes"]:
@@ -73,15 +77,6 @@ def run(args: argparse.Namespace) -> None:
     if args.search and scores:
         scores.append("Settings that a search chose on these labels score a little high. Publish its estimate.")
     print_result(args, {"report": args.output, **summary}, "\n".join([*scores, f"Wrote {args.output}"]))
-
-
-def check_report_path(path: str, inputs: Iterable[str | None]) -> None:
-    """Before the work: refuse a report that could not be written, or that would replace something else."""
-    from featurenet_dist.io import check_destination
-
-    check_destination(path, inputs)
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report is an HTML file, so {path} cannot be its name. End the name with .html.")
 
 
 def _reread(path: str, options: "ReadOptions", stored: "Run", args: argparse.Namespace) -> "Dataset | None":

@@ -9,28 +9,28 @@ examples:
 
 import argparse
 
-from featurenet_dist.cli.exports import OUTPUT_HELP, export
-from featurenet_dist.cli.options import add_run, add_settings, given_settings, read_run_argument
+from featurenet_dist.cli.exports import OUTPUT_HELP, check_beside_model, summarise, write_output
+from featurenet_dist.cli.options import add_force, add_run, add_settings, given_settings, read_run_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser, "a run made by `featurenet graph`")
     parser.add_argument("-o", "--output", metavar="FILE", help=OUTPUT_HELP)
+    add_force(parser)
     add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
     from featurenet_dist.io import Dataset, check_output
-    from featurenet_dist.pipeline.stages import finished
     from featurenet_dist.store.run import read_run
 
     location = read_run_argument(args)
     if args.output:
-        source = finished(read_run(location), "graph")["source"] or {"path": None, "options": {}}
-        annotations = [source["options"].get(name) for name in ("labels", "groups", "batch")]
-        check_output(args.output, [location, args.config, source["path"], *annotations])
+        check_beside_model(args.output, read_run(location), args)
+        check_output(args.output, [args.config], force=args.force)
     model = pipeline.train(location, given_settings(args))
     features, rows = model.features, model.run.read_rows()
     data = Dataset(features, row_names=rows.pop("names"), **rows)
-    export(args, features, data, False, {"run": location, "settings": model.record["settings"]})
+    write_output(args, features, data, False)
+    summarise(args, features, data, False, {"run": location, "settings": model.record["settings"]})

@@ -10,8 +10,8 @@ examples:
 import argparse
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
-from featurenet_dist.cli.exports import OUTPUT_HELP, export, inputs_of
-from featurenet_dist.cli.options import add_cores_and_memory, read_settings
+from featurenet_dist.cli.exports import OUTPUT_HELP, check_beside_model, inputs_of, summarise, write_output
+from featurenet_dist.cli.options import add_cores_and_memory, add_force, read_settings
 from featurenet_dist.progress import log
 
 
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN.zarr", help="a finished run, or a saved model")
     parser.add_argument("data", metavar="DATA", help="the new rows")
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help=OUTPUT_HELP)
+    add_force(parser)
     add_data_options(parser)
     add_cores_and_memory(parser)
 
@@ -31,10 +32,12 @@ def run(args: argparse.Namespace) -> None:
 
     threads = usable_cores(read_settings(args).n_jobs)
     model = Model.open(args.run)
-    check_output(args.output, inputs_of(args), model.supervised)
+    check_beside_model(args.output, model.run, args)
+    check_output(args.output, inputs_of(args), model.supervised, args.force)
     data = read_data(args.data, args, model.column_names)
     features, unfamiliar = model.transform(data.X, threads, data.row_names)
     if unfamiliar.any():
         log.warning("%s", describe_unfamiliar(unfamiliar, data.row_names))
-    details = {"unfamiliar": unfamiliar.nonzero()[0].tolist()}
-    export(args, features, data, model.supervised or data.supervised, details)
+    supervised = model.supervised or data.supervised
+    write_output(args, features, data, supervised)
+    summarise(args, features, data, supervised, {"unfamiliar": unfamiliar.nonzero()[0].tolist()})

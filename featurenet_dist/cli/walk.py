@@ -24,4 +24,5 @@ def run(args: argparse.Namespace) -> None:
     location = read_run_argument(args)
     record = finished(pipeline.walk(location, given_settings(args)), "walk")
     result = {"run": location, "walks": record["n_walks"], "settings": record["settings"]}
-    print_result(args, result, f"{record['n_walks']} walks of {record['settings']['walk_length']} rows: {location}")
+    length = record["settings"]["walk_length"]
+    print_result(args, result, f"Wrote {record['n_walks']} walks of {length} rows to {location}")

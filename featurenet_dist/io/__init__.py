@@ -2,8 +2,9 @@
 
 from featurenet_dist.io.converting import convert
 from featurenet_dist.io.dataset import Dataset, ReadOptions
+from featurenet_dist.io.outputs import check_destination
 from featurenet_dist.io.reading import read
-from featurenet_dist.io.writing import check_destination, check_output, write_edges, write_features
+from featurenet_dist.io.writing import check_output, write_edges, write_features
 
 __all__ = [
     "Dataset",

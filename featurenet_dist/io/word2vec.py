@@ -1,7 +1,5 @@
 """word2vec's text format. It has no place for labels, or for a name with a space, so a JSON file beside it has."""
 
-import hashlib
-import json
 import re
 from pathlib import Path
 
@@ -12,14 +10,12 @@ from featurenet_dist.errors import InputError
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.limits import check_bytes, check_shape
 from featurenet_dist.io.marks import as_record, restore
+from featurenet_dist.io.outputs import companion_of, read_companion, write_companion
 from featurenet_dist.io.request import Request
 from featurenet_dist.io.text_output import matrix_lines
+from featurenet_dist.progress import log
 
 WORD2VEC = (".emb", ".w2v", ".vec")
-
-
-def companion_of(path: str | Path) -> Path:
-    return Path(f"{path}.featurenet.json")
 
 
 def write_word2vec(path: Path, export: Dataset) -> None:
@@ -31,8 +27,7 @@ def write_word2vec(path: Path, export: Dataset) -> None:
         with temporary.open("wb") as file:
             file.write(f"{n_rows} {n_columns}\n".encode())
             file.writelines(matrix_lines(export.X, " ", [f"{key} " for key in keys]))
-        with replacing(companion_of(path)) as companion:
-            companion.write_text(json.dumps(as_record(export) | {"sha256": _digest(temporary)}), encoding="ascii")
+        write_companion(path, temporary, as_record(export))
 
 
 def read_word2vec(request: Request) -> Dataset:
@@ -44,16 +39,9 @@ def read_word2vec(request: Request) -> Dataset:
     dataset = Dataset(np.loadtxt(rows, np.float32, ndmin=2, comments=None), list(keys))
     if dataset.X.shape != shape:
         raise InputError(f"{request.path} declares the shape {shape} but holds {dataset.X.shape}. Write it again.")
-    if (companion := companion_of(request.path)).is_file():
-        record = json.loads(companion.read_bytes())
-        if record["sha256"] == _digest(request.path):
-            restore(dataset, record, request.options)
-        else:
-            dataset.notes.append(f"left out {companion}, which was written for other vectors")
+    if record := read_companion(request.path):
+        restore(dataset, record, request.options)
+    elif companion_of(request.path).is_file():
+        log.warning("Left out %s, which was written for other vectors.", companion_of(request.path))
     request.take_fields(dataset, (), str, {})
     return dataset
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,7 +9,7 @@ from numba import extending
 from numba.core import event
 
 from featurenet_dist.kernels.cache import KernelCache
-from featurenet_dist.progress import log
+from featurenet_dist.progress import PROGRESS, log
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -40,7 +40,8 @@ class _CompileNotice(event.Listener):
         module = started.data["dispatcher"].py_func.__module__ or ""  # others' generated functions have none
         if not self.told and module.startswith("featurenet_dist."):
             self.told = True
-            log.warning("Compiling kernels for this machine. Each is compiled once, and later runs reuse it.")
+            notice = "Compiling kernels for this machine. Each is compiled once, and later runs reuse it."
+            log.warning(notice, extra=PROGRESS)
 
     def on_end(self, ended: event.Event) -> None:
         pass

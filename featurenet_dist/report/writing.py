@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from featurenet_dist.atomic import replacing
 from featurenet_dist.budget import require_memory
 from featurenet_dist.errors import InputError
+from featurenet_dist.io.outputs import REPORT, check_destination
 from featurenet_dist.progress import log
 from featurenet_dist.report import plots
 from featurenet_dist.report.classes import Classes
@@ -41,8 +42,10 @@ def write_report(
     trials: Any = None,
     title: str | None = None,
     chosen: Mapping[str, Any] | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """Write one HTML file that works offline, and return its main figures. docs/report.md describes the arguments."""
+    check_destination(path, kind=REPORT, force=force)
     features, graph = checked_features(features), sp.csr_array(graph)
     settings = settings if isinstance(settings, Settings) else Settings.from_mapping(settings)
     n = len(features)

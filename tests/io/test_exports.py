@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from gensim.models import KeyedVectors
+from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
 
 from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError
 from featurenet_dist.io import Dataset, ReadOptions, check_output, read, write_edges, write_features, writing
+from featurenet_dist.io.outputs import save_picture, table_kind
 from featurenet_dist.rows import in_memory
 from featurenet_dist.store.run import open_run
 
@@ -144,6 +146,72 @@ def test_bad_outputs_are_refused_early(write, tmp_path):
             check_output(tmp_path / name)
 
 
+def save_as_a_user_would(path, table):
+    """Under our own column names, which anyone may use."""
+    match path.suffix:
+        case ".csv" | ".tsv":
+            table.assign(label=1).to_csv(path, sep="," if path.suffix == ".csv" else "\t", index=False)
+        case ".parquet":
+            table.to_parquet(path)
+        case ".npy":
+            np.save(path, table.to_numpy())
+        case ".zarr":
+            anndata.AnnData(table.rename(index=str)).write_zarr(path)
+        case ".h5ad":
+            anndata.AnnData(FEATURES, obsm={"X_featurenet": FEATURES}, uns={"featurenet": {}}).write_h5ad(path)
+        case ".emb":
+            path.write_text("1 2\nword 0.5 1\n")
+
+
+@pytest.mark.parametrize("suffix", [*MARKABLE, ".emb"])
+@pytest.mark.parametrize("kind", ["bare", "text", "numbers"])
+def test_only_an_earlier_export_is_replaced(suffix, kind, tmp_path):
+    save_as_a_user_would(path := tmp_path / f"a{suffix}", pd.DataFrame(FEATURES).add_prefix("feature_"))
+    with pytest.raises(InputError, match="force=True"):
+        write_features(path, FEATURES, DATASETS[kind])
+    write_features(path, FEATURES, DATASETS[kind], force=True)
+    write_features(path, FEATURES[:, :2], DATASETS[kind])
+    assert read(path).X.shape == (8, 2)
+
+
+def test_an_export_that_someone_has_worked_on_is_theirs(tmp_path):
+    for suffix in (".csv", ".h5ad"):
+        write_features(tmp_path / f"a{suffix}", FEATURES, DATASETS["text"])
+    pd.read_csv(tmp_path / "a.csv").assign(cluster=1).to_csv(tmp_path / "a.csv", index=False)
+    cells = anndata.read_h5ad(tmp_path / "a.h5ad")
+    cells.obs["cluster"] = 1
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        cells.write_h5ad(tmp_path / "a.h5ad")
+    for suffix in (".csv", ".h5ad"):
+        with pytest.raises(InputError, match="other than exported features"):
+            check_output(tmp_path / f"a{suffix}")
+
+
+def test_an_edge_list_that_only_looks_like_ours_stays(tmp_path):
+    graph = sp.csr_array([[0, 0.5], [0.5, 0]])
+    write_edges(path := tmp_path / "a.edg", graph)
+    write_edges(path, graph)
+    path.write_text("0\t1\t0.25\n")
+    with pytest.raises(InputError, match="other than an edge list"):
+        write_edges(path, graph)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".pdf", ".svg"])
+def test_a_picture_replaces_only_our_picture(suffix, tmp_path):
+    Figure().savefig(path := tmp_path / f"a{suffix}")
+    with pytest.raises(InputError, match="other than a picture"):
+        save_picture(path, Figure())
+    save_picture(path, Figure(), force=True)
+    save_picture(path, Figure())
+
+
+def test_a_table_of_results(tmp_path):
+    kind = table_kind("results", "name,value")
+    for _ in range(2):
+        writing.write_table(tmp_path / "a.csv", {"name": ["=1", None], "value": np.array([np.nan, -0.5])}, kind)
+    assert (tmp_path / "a.csv").read_text() == "name,value\n'=1,\n,-0.5\n"
+
+
 def test_a_failed_write_leaves_the_old_output(write, tmp_path, monkeypatch):
     def full_disk(path, export):
         path.write_text("half")
@@ -152,7 +220,7 @@ def test_a_failed_write_leaves_the_old_output(write, tmp_path, monkeypatch):
     path = write("old")
     monkeypatch.setitem(writing.WRITERS, ".csv", full_disk)
     with pytest.raises(OSError, match="No space"):
-        write_features(path, FEATURES, DATASETS["bare"])
+        write_features(path, FEATURES, DATASETS["bare"], force=True)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
 
 
