@@ -65,7 +65,7 @@ def source_of(args: argparse.Namespace) -> dict[str, Any]:
         return str(Path(value).resolve()) if isinstance(value, str) and Path(value).exists() else value
 
     options = asdict(read_options(args))
-    files = {name: anchored(options[name]) for name in ("labels", "groups", "batch")}
+    files = {name: anchored(options[name]) for name in ("labels", "target", "groups", "batch")}
     return {"path": anchored(args.data), "options": options | files}
 
 
