@@ -122,6 +122,7 @@ def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model", set
         X = None if data.supervised else data.X  # refitting on such features would not unsee the labels
         supervised, title = model.supervised or data.supervised, Path(args.data).name
         shown = {"settings": settings, "X": X, "supervised": supervised, "title": title, "force": args.force}
+        shown |= {"sheet": data.sheet, "column_names": data.column_names}
         for note in write_report(args.report, **fitted, **rows, **shown)["notes"]:
             log.warning("%s", note)
 

@@ -57,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
     options = ReadOptions(**source["options"] | flags)
     data = _reread(path, options, stored, args) if path else None
     rows |= _read_annotations(asked, options, data, Dataset(features, rows["names"], source=args.run), args)
+    sheet = (data.sheet if data is not None else {}) | rows.pop("sheet", {})
     from_supervised = data is not None and data.supervised  # refitting on these would not unsee the labels
     summary = write_report(
         args.output,
@@ -66,6 +67,8 @@ def run(args: argparse.Namespace) -> None:
         chosen=record["settings"],
         X=None if data is None or from_supervised else data.X,
         supervised=record["supervised"] or from_supervised,
+        sheet=sheet,
+        column_names=None if data is None else data.column_names,
         trials=trials,
         title=Path(path or args.run).name,
         force=args.force,
@@ -76,7 +79,9 @@ def run(args: argparse.Namespace) -> None:
     scores = [f"{method} f1_micro  {score['f1_micro']:.3f}" for method, score in summary["scores"].items()]
     if args.search and scores:
         scores.append("Settings that a search chose on these labels score a little high. Publish its estimate.")
-    print_result(args, {"report": args.output, **summary}, "\n".join([*scores, f"Wrote {args.output}"]))
+    print_result(
+        args, {"report": args.output, **summary}, "\n".join([summary["conclusion"], *scores, f"Wrote {args.output}"])
+    )
 
 
 def _reread(path: str, options: "ReadOptions", stored: "Run", args: argparse.Namespace) -> "Dataset | None":
@@ -113,7 +118,7 @@ def _read_annotations(
                 f"The run used the column {seen[0]!r} as a feature, which would give the answer away. "
                 "Embed the data again with these flags."
             )
-        return {role: getattr(annotated, role) for role in asked}
+        return {role: getattr(annotated, role) for role in (*asked, "sheet")}
     for role, wanted in asked.items():
         if not file_of(wanted):
             raise InputError(f"--{role} {wanted} is not a file. For a column, give the run's data with --data.")

@@ -1,42 +1,64 @@
-"""The graph's communities, by the Louvain method (Blondel et al., 2008)."""
+"""The communities that a report shows, and those of a graph alone."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.report.kernels import move_nodes
+from featurenet_dist.communities.columns import Markers
+from featurenet_dist.communities.partition import Communities, leiden, ranks_by_size
+from featurenet_dist.report.classes import Classes
 
-#: Moves settle long before this. It bounds the time on a graph with no structure.
-MAX_VISITS_PER_NODE = 30
+MARKERS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class CommunityRow:
+    """A line of the page's table."""
+
+    colour: str
+    size: int
+    stability: float
+    label: str
+    batch: str
+    markers: list[str]
 
 
 def find_communities(graph: Any, seed: int = 0) -> np.ndarray:
-    """Each row's community in a symmetric `graph`: 0 for the largest, then 1, 2…, and -1 for a row with no links."""
-    level = sp.csr_array(graph).astype(np.float32, copy=False)
-    linked = np.diff(level.indptr) > 0
-    community, random = np.arange(len(linked)), np.random.default_rng(seed)
-    while level.nnz:
-        n = level.shape[0]
-        strength = (level @ np.ones(n, np.float32)).astype(np.float64)
-        moved = move_nodes(
-            level.indptr, level.indices, level.data, strength, random.permutation(n), MAX_VISITS_PER_NODE * n
-        )
-        kept, moved = np.unique(moved, return_inverse=True)
-        if len(kept) == n:
-            break
-        community, level = moved[community], _merged(level, moved, len(kept))
-    _, found, sizes = np.unique(community[linked], return_inverse=True, return_counts=True)
-    ranked = np.full(len(linked), -1)
-    ranked[linked] = np.argsort(np.argsort(-sizes, kind="stable"))[found]
+    """Each row's community in a symmetric `graph`: 0 for the largest, then 1, 2…, and -1 for a row with no links.
+
+    This is Leiden's partition at resolution 1, which splits even noise. `FeatureNetCommunities` tests for that.
+    """
+    graph = sp.csr_array(graph)
+    linked, ranked = np.diff(graph.indptr) > 0, np.full(graph.shape[0], -1)
+    if linked.any():
+        found = leiden(graph, 1.0, seed)[linked]
+        ranked[linked] = ranks_by_size(found)[found]
     return ranked
 
 
-def _merged(graph: sp.csr_array, community: np.ndarray, n_communities: int) -> sp.csr_array:
-    """The graph with one node for each community."""
-    n = len(community)
-    # With int64 indices here, SciPy would widen a copy of all the graph's indices.
-    members = sp.csr_array(
-        (np.ones(n, np.float32), (community.astype(np.int32), np.arange(n, dtype=np.int32))), shape=(n_communities, n)
-    )
-    return members @ graph @ members.T.tocsr()
+def community_rows(
+    communities: Communities, classes: Classes, batches: Classes, markers: Markers | None, column_names: Any
+) -> list[CommunityRow]:
+    found = Classes.of_communities(communities.labels)
+    marks: list[list[str]] = [[] for _ in found.names]
+    if markers is not None:
+        table = markers.table(column_names)
+        for community, column, auc in zip(markers.community, table["column"], markers.auc, strict=True):
+            name = f"column {column}" if column_names is None else column
+            arrow = "↑" if auc > 0.5 else "↓"
+            marks[community].append(f"{name}\N{NO-BREAK SPACE}{arrow}")
+    rows = []
+    for number, (colour, size) in enumerate(zip(found.colours, found.sizes, strict=False)):
+        members = found.codes == number
+        label, batch = _commonest(classes, members), _commonest(batches, members)
+        rows.append(
+            CommunityRow(colour, size, communities.stability[number], label, batch, marks[number][:MARKERS_SHOWN])
+        )
+    return rows
+
+
+def _commonest(classes: Classes, members: np.ndarray) -> str:
+    counts = np.bincount(classes.codes[members & classes.known])
+    return f"{classes.names[counts.argmax()]} ({counts.max() / counts.sum():.0%})" if len(counts) else ""

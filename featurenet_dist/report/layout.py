@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
+from featurenet_dist.communities.landmarks import choose_landmarks, search_index
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.errors import InputError
 from featurenet_dist.report.kernels import attract, repel
@@ -15,8 +16,6 @@ from featurenet_dist.tasks import spans
 
 #: Every pair of landmarks repels, so the time grows with the square of this.
 MAX_LANDMARKS = 5000
-#: This share of the landmarks are the rows that a random sample covers worst, so that a rare cluster keeps its place.
-OUTLYING_SHARE = 0.1
 NEIGHBOURS = 30
 PLACING_NEIGHBOURS = 10
 #: (steps, exaggeration of the attraction, momentum).
@@ -39,7 +38,7 @@ def map_rows(features: Any, seed: int = 0, threads: int = -1, max_landmarks: int
     distinct /= np.abs(distinct).max() or 1
     cores, random = usable_cores(threads), np.random.default_rng(seed)
     with serial_blas(), threadpool_limits(cores, user_api="openmp"):
-        chosen = _landmarks(distinct, max_landmarks, random)
+        chosen = choose_landmarks(distinct, max_landmarks, random)
         positions = np.empty((len(distinct), 2))
         positions[chosen] = _tsne(distinct[chosen], random, ThreadEngine(cores))
         if not chosen.all():
@@ -56,24 +55,13 @@ def checked_features(features: Any) -> np.ndarray:
     return features
 
 
-def _landmarks(rows: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
-    if len(rows) <= most:
-        return np.ones(len(rows), bool)
-    chosen = random.permutation(len(rows)) < most * (1 - OUTLYING_SHARE)
-    # The distance to a third landmark still marks a rare cluster of which the sample caught a row or two.
-    reach = _index(rows[chosen], 3).kneighbors(rows)[0][:, -1]
-    reach[chosen] = -1
-    chosen[np.argsort(-reach, kind="stable")[: most - chosen.sum()]] = True
-    return chosen
-
-
 def _tsne(rows: np.ndarray, random: np.random.Generator, engine: ThreadEngine) -> np.ndarray:
     n = len(rows)
     start = _principal_plane(rows)
     if n <= 6:  # too few rows to have neighbourhoods
         return start
     k = min(NEIGHBOURS, n // 3)
-    neighbours = _index(rows, k).kneighbors(return_distance=False)
+    neighbours = search_index(rows, k).kneighbors(return_distance=False)
     # Weights by rank stand in for a search of each row's bandwidth, and no scale of distance can upset them.
     weights = np.exp(-4 * np.arange(k) / k)
     weights /= 2 * n * weights.sum()
@@ -96,7 +84,7 @@ def _repel(points: np.ndarray, forces: np.ndarray, span: tuple[int, int]) -> flo
 
 
 def _place(rows: np.ndarray, landmarks: np.ndarray, positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    index = _index(landmarks, PLACING_NEIGHBOURS)
+    index = search_index(landmarks, PLACING_NEIGHBOURS)
     placed = np.concatenate([_among(rows[a:b], index, positions) for a, b in spans(len(rows), ROWS_PLACED_AT_ONCE)])
     # Means bunch up into threads that are not in the data. Spreading them by the landmarks' spacing undoes that.
     spacing = np.median(NearestNeighbors(n_neighbors=2).fit(positions).kneighbors()[0][:, -1])
@@ -113,10 +101,6 @@ def _among(rows: np.ndarray, landmarks: NearestNeighbors, positions: np.ndarray)
         pull = weights / (reach**2 + ((near - placed[:, None]) ** 2).sum(axis=2))
         placed = np.einsum("nk,nkc->nc", pull / pull.sum(axis=1, keepdims=True), near)
     return placed
-
-
-def _index(rows: np.ndarray, k: int) -> NearestNeighbors:
-    return NearestNeighbors(n_neighbors=min(k, len(rows)), algorithm="brute").fit(rows)
 
 
 def _principal_plane(rows: np.ndarray) -> np.ndarray:

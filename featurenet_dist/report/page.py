@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from featurenet_dist import __version__
 from featurenet_dist.report.classes import Classes
 
+LEGEND_LETTERS = 60
 PICTURE_STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, so names in any script have their letters
     "svg.hashsalt": "featurenet",  # the same run gives the same bytes
@@ -49,7 +50,9 @@ def picture(plot: Callable[..., Any], *args: Any, size: tuple[float, float] = (5
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
-def map_data(positions: np.ndarray, names: Sequence[Any] | None, colourings: Mapping[str, Classes]) -> dict[str, Any]:
+def map_data(
+    positions: np.ndarray, names: Sequence[Any] | None, own: Mapping[str, Classes], sheet: Mapping[str, Classes]
+) -> dict[str, Any]:
     """What map.js draws. Positions are centred, and the longer side of their box is 1."""
     low, high = positions.min(axis=0), positions.max(axis=0)
     scaled = (positions - (low + high) / 2) / ((high - low).max() or 1)
@@ -59,15 +62,21 @@ def map_data(positions: np.ndarray, names: Sequence[Any] | None, colourings: Map
         "order": _packed(np.random.default_rng(0).permutation(len(positions)), "<i4"),
         "names": None if names is None else [str(name) for name in names],
         "colourings": [
-            {
-                "title": title,
-                # The rows with no class come last, as their colour does.
-                "codes": _packed(np.where(classes.known, classes.codes, len(classes.names)), "<i4"),
-                "names": [*classes.names, classes.missing],
-                "colours": classes.colours,
-            }
-            for title, classes in colourings.items()
+            *(_colouring(title, classes, from_sheet=False) for title, classes in own.items()),
+            *(_colouring(title, classes, from_sheet=True) for title, classes in sheet.items()),
         ],
+    }
+
+
+def _colouring(title: str, classes: Classes, from_sheet: bool) -> dict[str, Any]:
+    return {
+        "title": title,
+        "fromSheet": from_sheet,
+        # The rows with no class come last, as their colour does.
+        "codes": _packed(np.where(classes.known, classes.codes, len(classes.names)), "<i4"),
+        "names": [*classes.names, classes.missing],
+        "shortNames": [*classes.short_names(LEGEND_LETTERS), classes.missing],
+        "colours": classes.colours,
     }
 
 

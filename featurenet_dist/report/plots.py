@@ -53,7 +53,7 @@ def plot_adjacency(graph: Any, labels: Any = None, ax: Axes | None = None, *, co
         corner = (starts[code], starts[code])
         ax.add_patch(Rectangle(corner, sizes[code], sizes[code], fill=False, edgecolor="#e0762a", linewidth=0.6))
     named = _spaced(starts + sizes / 2, sizes, gap=n / 28)
-    middles, names = (starts + sizes / 2)[named], [_short(blocks.names[code]) for code in named]
+    middles, names = (starts + sizes / 2)[named], _names(blocks, named)
     ax.set_xticks([])  # the columns are in the rows' order, and long names would squeeze the matrix
     ax.set_yticks(middles, names, **AS_TEXT)
     ax.tick_params(length=0, labelsize="small")
@@ -112,7 +112,7 @@ def plot_class_links(graph: Any, labels: Any, ax: Axes | None = None) -> Axes:
     places = np.arange(len(shown))
     ax.barh(places, (links.alike / np.maximum(1, links.ends))[shown], color=[colours[code] for code in shown] or None)
     ax.vlines(links.chance[shown], places - 0.4, places + 0.4, color="black", linewidth=1.5)
-    ax.set_yticks(places, [_short(classes.names[code]) for code in shown], **AS_TEXT)
+    ax.set_yticks(places, _names(classes, shown), **AS_TEXT)
     ax.tick_params(axis="y", length=0, labelsize="small")
     ax.set(xlim=(0, 1), ylim=(max(1, len(shown)) - 0.4, -0.6), xlabel="links within the class (black line: chance)")
     if len(shown) < len(classes.names):
@@ -149,10 +149,9 @@ def _spaced(middles: np.ndarray, sizes: np.ndarray, gap: float) -> list[int]:
     return sorted(kept)
 
 
-def _short(name: str, most: int = 22) -> str:
-    """One line that leaves room for the plot. Names often differ only at the end, so the middle goes."""
-    name = name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 + 1 :]}"
-    return "".join(letter if letter.isprintable() else " " for letter in name)
+def _names(classes: Classes, codes: Any) -> list[str]:
+    short = classes.short_names()
+    return [short[code] for code in codes]
 
 
 def _tidy(ax: Axes) -> None:
@@ -166,7 +165,7 @@ def _legend(ax: Axes, classes: Classes, rest: str | None = None) -> None:
     if not classes.names:
         return
     shown, colours = classes.largest(MOST_NAMED), classes.colours
-    entries = [(colours[code], _short(classes.names[code])) for code in shown]
+    entries = [(colours[code], name) for code, name in zip(shown, _names(classes, shown), strict=True)]
     partial = len(shown) < len(classes.names)
     if partial and rest:
         entries.append((GREY, rest))

@@ -8,17 +8,23 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.atomic import replacing
+from featurenet_dist.batches.confounding import CONFOUNDED, association
 from featurenet_dist.budget import require_memory
+from featurenet_dist.communities.columns import Markers, marking_columns
+from featurenet_dist.communities.partition import one_community, partition
+from featurenet_dist.communities.structure import has_structure
 from featurenet_dist.errors import InputError
 from featurenet_dist.io.outputs import REPORT, check_destination
 from featurenet_dist.progress import log
 from featurenet_dist.report import plots
 from featurenet_dist.report.classes import Classes
-from featurenet_dist.report.communities import find_communities
+from featurenet_dist.report.communities import community_rows
+from featurenet_dist.report.conclusion import conclude
 from featurenet_dist.report.layout import MAX_LANDMARKS, checked_features, map_rows
 from featurenet_dist.report.links import ClassLinks, degrees
 from featurenet_dist.report.page import map_data, picture, render
 from featurenet_dist.report.scores import score_batch, score_labels
+from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
 
@@ -37,7 +43,9 @@ def write_report(
     labels: Any = None,
     groups: Any = None,
     batch: Any = None,
+    sheet: Any = None,
     X: Any = None,
+    column_names: Sequence[Any] | None = None,
     supervised: bool = False,
     trials: Any = None,
     title: str | None = None,
@@ -48,33 +56,46 @@ def write_report(
     check_destination(path, kind=REPORT, force=force)
     features, graph = checked_features(features), sp.csr_array(graph)
     settings = settings if isinstance(settings, Settings) else Settings.from_mapping(settings)
-    n = len(features)
+    n, seed = len(features), settings.random_state
     _check_lengths(n, graph, names=names, X=None if X is None else as_rows(X))
     require_memory(n * (BYTES_PER_ROW + 24 * features.shape[1]) + 16 * graph.nnz + PLOTTING_BYTES, "The report")
     classes, batches = Classes.of(labels, n), Classes.of(batch, n, "batch values")
     grouping = Classes.of(groups, n, "groups")
+    table = None if X is None or settings.metric == "precomputed" else as_rows(X)
+    column_names = getattr(X, "columns", None) if column_names is None else column_names
 
     with replacing(path) as temporary:  # first, so that a missing folder is found before the work
         log.info("Drawing the map and finding communities")
-        positions = map_rows(features, settings.random_state, settings.n_jobs)
-        communities = find_communities(graph, settings.random_state)
-        found, links, degree = Classes.of_communities(communities), ClassLinks.count(graph, classes), degrees(graph)
+        positions = map_rows(features, seed, settings.n_jobs)
+        if table is None or has_structure(table, seed=seed):
+            communities = partition(features, seed=seed, threads=usable_cores(settings.n_jobs))
+        else:
+            communities = one_community(features)
+        found = Classes.of_communities(communities.labels)
+        markers = None if table is None else marking_columns(table, communities.labels, seed=seed)
+        links, degree = ClassLinks.count(graph, classes), degrees(graph)
         scores = score_labels(features, labels, groups, X, settings, supervised) if classes.names else None
         batch_scores = score_batch(features, batch, classes, groups, settings) if batches.names else None
+        confounded = association(classes.codes, batches.codes) >= CONFOUNDED
+        conclusion = conclude(scores, batch_scores, confounded, communities, tested=table is not None)
         summary = {
+            "conclusion": conclusion.text,
             "rows": n,
             "dimensions": features.shape[1],
             "links": int(graph.nnz) // 2,
             "unlinked_rows": int((degree == 0).sum()),
             "degrees": {"least": int(degree.min()), "median": float(np.median(degree)), "most": int(degree.max())},
             "communities": len(found.names),
+            "stability": communities.stability.round(3).tolist(),
             "within_class_share": links.share,
             "scores": scores.as_dict() if scores else {},
             "batch_scores": batch_scores.as_dict() if batch_scores else {},
             "notes": [note for part in (scores, batch_scores) if part for note in part.notes],
         }
         colourings = {"label": classes, "community": found, "batch": batches, "group": grouping}
-        colourings = {name: each for name, each in colourings.items() if each.names or each is found}
+        colourings = {name: each for name, each in colourings.items() if each.names}
+        points = map_data(positions, names, colourings, _sheet_colourings(sheet, n))
+        points |= {"stability": summary["stability"], "markers": _marker_lines(markers, column_names)}
         page = render(
             title=title,
             summary=summary,
@@ -83,13 +104,15 @@ def write_report(
             supervised=supervised,
             grouped=groups is not None,
             classes=classes,
-            community_sizes=found.sizes.tolist(),
+            conclusion=conclusion,
+            communities=community_rows(communities, classes, batches, markers, column_names),
+            has_table=table is not None,
             chance=float(links.chance @ links.chance),
             scores=scores,
             batch_scores=batch_scores,
             landmarks=MAX_LANDMARKS,
-            pictures=_pictures(graph, classes, communities, trials),
-            map=map_data(positions, names, colourings),
+            pictures=_pictures(graph, classes, communities.labels, trials),
+            map=points,
         )
         temporary.write_text(page, encoding="utf-8")
     return summary
@@ -101,6 +124,20 @@ def _check_lengths(n: int, graph: Any, **others: Any) -> None:
     for name, value in others.items():
         if value is not None and len(value) != n:
             raise InputError(f"There are {n} rows of features, but {len(value)} in {name}. Give the same rows.")
+
+
+def _sheet_colourings(sheet: Any, n: int) -> dict[str, Classes]:
+    columns = () if sheet is None else sheet.items()
+    found = {str(heading): Classes.of_sheet_column(values, n, heading) for heading, values in columns}
+    return {heading: classes for heading, classes in found.items() if classes is not None}
+
+
+def _marker_lines(markers: Markers | None, column_names: Any) -> list[list[Any]] | None:
+    """The lines of their CSV file, with the header."""
+    if markers is None or not len(markers.column):
+        return None
+    table = markers.table(column_names)
+    return [list(table), *map(list, zip(*(np.asarray(values).tolist() for values in table.values()), strict=True))]
 
 
 def _pictures(graph: Any, classes: Classes, communities: np.ndarray, trials: Any) -> dict[str, str]:

@@ -58,9 +58,10 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, request):
     """Open a report. The test fails if the page asks for any other address, or logs an error or a blocked request."""
-    page, trouble, opened = browser.new_page(viewport={"width": 1200, "height": 900}), [], set()
+    device = getattr(request, "param", {"viewport": {"width": 1200, "height": 900}})
+    page, trouble, opened = browser.new_page(**device), [], set()
     page.on("request", lambda request: request.url in opened or request.url[:5] == "data:" or trouble.append(request))
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: trouble.append(message.text))

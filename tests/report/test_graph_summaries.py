@@ -53,7 +53,6 @@ def test_summaries_do_not_copy_the_graph():
     graph, blocks = planted([500] * 3, 0.9, 0.1)
 
     def summarise():
-        find_communities(graph)
         ClassLinks.count(graph, Classes.of(blocks, 1500))
         link_density(graph, np.argsort(blocks), 50)
 

@@ -3,6 +3,7 @@
 
 const MOST_LEGEND_ENTRIES = 1000;
 const MOST_RINGS = 300;
+const MOST_MATCHES_LISTED = 50;
 const HOVER_REACH = 12; // CSS pixels
 
 const byId = (id) => document.getElementById(id);
@@ -31,7 +32,8 @@ const HOME = { x: 0, y: 0, zoom: 1 };
 const view = { ...HOME };
 let colouring = colourings[0];
 let highlighted = null; // the class under the pointer in the legend
-let found = null; // the rows that match the search
+let found = null; // the rows that match the search, the best first
+let picked = null; // the one that the search means: an exact or only match, or one chosen from the list
 let hovered = null;
 let points = null; // the painted points, which rings are drawn over
 let frame = null;
@@ -75,6 +77,7 @@ function paintPoints() {
   const picking = highlighted !== null || found !== null;
   const isOnTop = (row) => {
     if (highlighted !== null) return colouring.codes[row] === highlighted;
+    if (picked !== null) return row === picked;
     return found ? found.has(row) : colouring.codes[row] !== missing;
   };
   for (const row of shuffled) if (isShown(row) && !isOnTop(row)) paint(row, 0.85);
@@ -83,12 +86,17 @@ function paintPoints() {
   return image;
 }
 
+function ringedRows() {
+  if (picked !== null) return [picked].filter(isShown);
+  return found && found.size <= MOST_RINGS ? [...found].filter(isShown) : [];
+}
+
 function draw() {
   frame = null;
   points ??= paintPoints();
   context.putImageData(points, 0, 0);
   const { across, down } = projection();
-  const ringed = found && found.size <= MOST_RINGS ? [...found].filter(isShown) : [];
+  const ringed = ringedRows();
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.lineWidth = 1.5;
   for (const row of hovered === null ? ringed : [...ringed, hovered]) {
@@ -110,16 +118,19 @@ function element(tag, text) {
   return made;
 }
 
-function nearestRow(x, y) {
+function nearestAmong(rows, x, y) {
   const { across, down } = projection();
   let nearest = null;
   let least = HOVER_REACH ** 2;
-  for (let row = 0; row < xs.length; row++) {
+  for (const row of rows) {
     const squared = (across(row) - x) ** 2 + (down(row) - y) ** 2;
     if (squared < least && isShown(row)) [nearest, least] = [row, squared];
   }
   return nearest;
 }
+
+// A found row is drawn on top, so it is the one that the pointer means.
+const nearestRow = (x, y) => nearestAmong(ringedRows(), x, y) ?? nearestAmong(xs.keys(), x, y);
 
 function hover(row) {
   if (row === hovered) return;
@@ -128,7 +139,9 @@ function hover(row) {
   const tip = byId("tip");
   tip.hidden = row === null;
   if (row === null) return;
-  const facts = colourings.map(({ title, names, codes }) => `${title}: ${names[codes[row]]}`);
+  const facts = colourings
+    .filter((each) => !each.fromSheet || each === colouring)
+    .map(({ title, names, codes }) => `${title}: ${names[codes[row]]}`);
   tip.replaceChildren(...[nameOf(row), ...facts].map((line) => element("div", line)));
   const { across, down } = projection();
   const beside = (at, size, room) => `${Math.max(0, at + 14 + size < room ? at + 14 : at - 14 - size)}px`;
@@ -136,35 +149,77 @@ function hover(row) {
   tip.style.top = beside(down(row), tip.offsetHeight, canvas.clientHeight);
 }
 
-function pan(right, below) {
-  const { scale } = projection();
-  view.x -= right / scale;
-  view.y += below / scale;
+// The middle of the view stays among the points, so the map cannot be pushed out of sight.
+function centreOn(x, y) {
+  view.x = clamp(x, -halfWidth, halfWidth);
+  view.y = clamp(y, -halfHeight, halfHeight);
   repaint();
 }
 
+function pan(right, below) {
+  const { scale } = projection();
+  centreOn(view.x - right / scale, view.y + below / scale);
+}
+
 // The spot at (x, y) stays where it is.
-function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
-  const [right, below] = [x - canvas.clientWidth / 2, y - canvas.clientHeight / 2];
-  pan(-right, -below);
+function zoomAt(factor, x, y) {
+  const before = projection().scale;
   view.zoom = clamp(view.zoom * factor, 1, 10000);
-  pan(right, below);
+  const change = 1 / before - 1 / projection().scale;
+  centreOn(view.x + (x - canvas.clientWidth / 2) * change, view.y - (y - canvas.clientHeight / 2) * change);
+}
+
+// Buttons and keys have no spot of their own, so they go toward the best match.
+function zoom(factor) {
+  const [target] = ringedRows();
+  if (target !== undefined && factor > 1) centreOn(xs[target], ys[target]);
+  zoomAt(factor, canvas.clientWidth / 2, canvas.clientHeight / 2);
+}
+
+function status() {
+  const rows = found ? [...found] : shuffled;
+  const shown = rows.filter(isShown).length;
+  if (!found) return `${counted(shown)} of ${counted(xs.length)} rows shown`;
+  const matches = `${counted(found.size)} of ${counted(xs.length)} rows match`;
+  return shown === found.size ? matches : `${matches}; ${counted(found.size - shown)} hidden by the legend`;
+}
+
+function matchEntry(row) {
+  const entry = element("button", "");
+  const code = colouring.codes[row];
+  const label = colouring.shortNames[code];
+  entry.append(dotOf(code), element("span", nameOf(row)), element("small", isShown(row) ? label : `${label} (hidden)`));
+  entry.setAttribute("aria-current", row === picked);
+  entry.onclick = () => {
+    picked = row;
+    colouring.hidden[code] = false;
+    if (view.zoom > 1) centreOn(xs[row], ys[row]);
+    refresh();
+    hover(row);
+  };
+  return entry;
 }
 
 function refresh() {
   for (const entry of byId("legend").querySelectorAll("button")) {
     entry.setAttribute("aria-pressed", !colouring.hidden[entry.value]);
   }
-  const shown = (found ? [...found] : shuffled).filter(isShown).length;
-  byId("shown").textContent = `${counted(shown)} of ${counted(xs.length)} rows ${found ? "match" : "shown"}`;
+  const listed = [...(found ?? [])].slice(0, MOST_MATCHES_LISTED);
+  byId("matches").replaceChildren(...listed.map(matchEntry));
+  byId("shown").textContent = status();
   repaint();
+}
+
+function dotOf(code) {
+  const dot = element("i", "");
+  dot.style.background = colouring.colours[code];
+  return dot;
 }
 
 function legendEntry(code) {
   const entry = Object.assign(element("button", ""), { value: code, title: colouring.names[code] });
-  const dot = element("i", "");
-  dot.style.background = colouring.colours[code];
-  entry.append(dot, element("span", colouring.names[code]), element("small", counted(colouring.sizes[code])));
+  const size = element("small", counted(colouring.sizes[code]));
+  entry.append(dotOf(code), element("span", colouring.shortNames[code]), size);
   const highlight = (chosen) => {
     highlighted = chosen;
     refresh();
@@ -185,6 +240,7 @@ function legendEntry(code) {
 
 function colourBy(index) {
   colouring = colourings[index];
+  byId("colouring").selectedIndex = index;
   const { sizes } = colouring;
   const used = [...sizes.keys()].filter((code) => sizes[code]);
   const listed = [...used].sort((a, b) => sizes[b] - sizes[a]).slice(0, MOST_LEGEND_ENTRIES);
@@ -193,32 +249,74 @@ function colourBy(index) {
   refresh();
 }
 
+// Exact names come first, then names that begin with the text, then the rest. Shorter names are closer matches.
 function find(text) {
-  const wanted = text.trim().toLowerCase();
-  found = wanted ? new Set(shuffled.filter((row) => nameOf(row).toLowerCase().includes(wanted))) : null;
+  const wanted = text.trim();
+  const lower = wanted.toLowerCase();
+  const matches = [];
+  for (let row = 0; wanted && row < xs.length; row++) {
+    const name = nameOf(row);
+    const at = name.toLowerCase().indexOf(lower);
+    if (at >= 0) matches.push({ row, inexact: name !== wanted, inside: at > 0, length: name.length });
+  }
+  matches.sort((a, b) => a.inexact - b.inexact || a.inside - b.inside || a.length - b.length);
+  found = wanted ? new Set(matches.map(({ row }) => row)) : null;
+  const whole = matches.filter(({ length }) => length === wanted.length);
+  const exact = whole.filter(({ inexact }) => !inexact);
+  picked = [exact, whole, matches].find((rows) => rows.length === 1)?.[0].row ?? null;
   refresh();
 }
 
 let dragged = null;
 canvas.onpointerdown = (event) => {
+  hover(nearestRow(event.offsetX, event.offsetY)); // a finger cannot hover
+  if (event.pointerType === "touch") return;
   canvas.setPointerCapture(event.pointerId);
   dragged = event;
-  hover(nearestRow(event.offsetX, event.offsetY)); // a finger cannot hover
 };
 canvas.onpointermove = (event) => {
+  if (event.pointerType === "touch") return;
   if (!dragged) return hover(nearestRow(event.offsetX, event.offsetY));
-  if (event.pointerId !== dragged.pointerId) return;
   pan(event.clientX - dragged.clientX, event.clientY - dragged.clientY);
   dragged = event;
 };
 canvas.onlostpointercapture = () => (dragged = null);
 canvas.onpointerleave = (event) => event.pointerType === "touch" || hover(null);
-canvas.ondblclick = (event) => zoom(2, event.offsetX, event.offsetY);
+
+// Where the first two fingers are on the canvas, and how far apart.
+function gripOf({ touches }) {
+  if (!touches.length) return null;
+  const [first, second = first] = touches;
+  const box = canvas.getBoundingClientRect();
+  return {
+    x: (first.clientX + second.clientX) / 2 - box.left,
+    y: (first.clientY + second.clientY) / 2 - box.top,
+    span: Math.hypot(first.clientX - second.clientX, first.clientY - second.clientY),
+  };
+}
+
+let grip = null;
+for (const type of ["touchstart", "touchend", "touchcancel"]) {
+  canvas.addEventListener(type, (event) => (grip = gripOf(event)), { passive: true });
+}
+function moveFingers(event) {
+  // While the whole map is in view, one finger scrolls the page.
+  if (!event.cancelable || (event.touches.length === 1 && view.zoom <= 1)) return;
+  event.preventDefault();
+  const now = gripOf(event);
+  if (now.span && grip.span) zoomAt(now.span / grip.span, grip.x, grip.y);
+  if (view.zoom > 1) pan(now.x - grip.x, now.y - grip.y);
+  else centreOn(HOME.x, HOME.y);
+  grip = now;
+}
+canvas.addEventListener("touchmove", moveFingers, { passive: false });
+
+canvas.ondblclick = (event) => zoomAt(2, event.offsetX, event.offsetY);
 canvas.onwheel = (event) => {
   // Once the whole map is in view, scrolling down goes on to the rest of the page.
   if (event.deltaY > 0 && view.zoom <= 1) return;
   event.preventDefault();
-  zoom(Math.exp(-clamp(event.deltaY, -120, 120) / 400), event.offsetX, event.offsetY);
+  zoomAt(Math.exp(-clamp(event.deltaY, -120, 120) / 400), event.offsetX, event.offsetY);
 };
 canvas.onkeydown = (event) => {
   const step = { ArrowLeft: [40, 0], ArrowRight: [-40, 0], ArrowUp: [0, 40], ArrowDown: [0, -40] }[event.key];
@@ -231,7 +329,7 @@ byId("zoom-in").onclick = () => zoom(1.5);
 byId("zoom-out").onclick = () => zoom(1 / 1.5);
 byId("reset").onclick = () => {
   Object.assign(view, HOME);
-  colouring.hidden.fill(false);
+  for (const { hidden } of colourings) hidden.fill(false);
   find((byId("find").value = ""));
 };
 byId("find").oninput = (event) => find(event.target.value);
@@ -239,3 +337,17 @@ byId("colouring").append(...colourings.map(({ title }) => element("option", titl
 byId("colouring").onchange = (event) => colourBy(event.target.selectedIndex);
 new ResizeObserver(repaint).observe(canvas);
 colourBy(0);
+
+// Paper gets the whole map. There is no next frame before printing, so it is drawn at once.
+let onScreen = null;
+addEventListener("beforeprint", () => {
+  onScreen ??= { ...view };
+  Object.assign(view, HOME);
+  repaint();
+  draw();
+});
+addEventListener("afterprint", () => {
+  Object.assign(view, onScreen);
+  onScreen = null;
+  repaint();
+});

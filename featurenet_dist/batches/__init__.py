@@ -1,0 +1,1 @@
+"""Join batches through their mutual nearest neighbours. See docs/batches.md."""

@@ -1,0 +1,1 @@
+"""Communities of rows: whether there are any, which rows are in each, and which columns mark them."""
