@@ -15,8 +15,8 @@ MARKERS_PER_COMMUNITY = 20
 #: A column marks a community if its AUC is this far from a half, and further than chance gives among all the columns.
 MIN_EFFECT = 0.1
 #: The sample holds about this many values, and between these many rows of each community.
-SAMPLE_VALUES, MIN_MEMBERS, MAX_MEMBERS = 2 * 10**7, 50, 500
-VALUES_RANKED_AT_ONCE = 2**21
+SAMPLE_VALUES, MIN_MEMBERS, MAX_MEMBERS = 10**7, 50, 500
+VALUES_RANKED_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ def marking_columns(rows: Rows, labels: np.ndarray, most: int = MARKERS_PER_COMM
     if len(sizes) < 2:
         return Markers(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0))
     wanted = _members_sampled(rows, labels, np.random.default_rng(seed))
-    block, labels = sampled_rows(rows, wanted), labels[wanted]
+    block, labels = gather(rows, wanted), labels[wanted]
     n, inside = len(wanted), np.bincount(labels)[:, None]
     members = sp.csr_array((np.ones(n), (labels, np.arange(n))))
     pieces = (
         [block] if rows.sparse else (block[:, a:b] for a, b in spans(rows.shape[1], VALUES_RANKED_AT_ONCE // n + 1))
     )
-    rank_sums = np.hstack([_dense(members @ column_ranks(piece)) for piece in pieces])
+    rank_sums = np.hstack([_dense(members @ column_ranks(filled(piece))) for piece in pieces])
     effects = (rank_sums - inside * rank_sums.sum(axis=0) / n) / (inside * (n - inside))
     # The largest of this many standard normal values seldom passes the first factor.
     by_chance = np.sqrt(2 * np.log(2 * rows.shape[1])) * np.sqrt((n + 1) / (12 * inside * (n - inside)))
@@ -62,21 +62,21 @@ def marking_columns(rows: Rows, labels: np.ndarray, most: int = MARKERS_PER_COMM
     strongest = np.argsort(-strength, axis=1, kind="stable")[:, :most]
     passes = np.take_along_axis(strength, strongest, axis=1) >= np.maximum(MIN_EFFECT, by_chance)
     community, column = np.nonzero(passes)[0], strongest[passes]
-    means = _dense(members @ block[:, column]) / inside
+    means = _dense(members @ filled(block[:, column])) / inside
     mean_inside, size = means[community, np.arange(len(column))], sizes[community]
     mean_outside = (sizes @ means - size * mean_inside) / (sizes.sum() - size)
     return Markers(community, column, 0.5 + effects[community, column], mean_inside, mean_outside)
 
 
-def sampled_rows(rows: Rows, wanted: np.ndarray) -> Block:
-    """The `wanted` rows in float64, with each missing value set to its column's mean."""
-    block = canonical(gather(rows, wanted))
+def filled(block: Block) -> Block:
+    """A copy in float64, with each missing value set to its column's mean."""
+    block = canonical(block)
     values, _ = values_of(block)
     missing = np.flatnonzero(np.isnan(values))
     if len(missing):
-        columns = block.indices[missing] if rows.sparse else missing % block.shape[1]
+        columns = block.indices[missing] if sp.issparse(block) else missing % block.shape[1]
         values[missing] = 0
-        known = len(wanted) - np.bincount(columns, minlength=block.shape[1])
+        known = block.shape[0] - np.bincount(columns, minlength=block.shape[1])
         values[missing] = (block.sum(axis=0) / np.maximum(known, 1))[columns]
     return block
 

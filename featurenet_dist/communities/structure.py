@@ -4,12 +4,15 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import randomized_svd
 
-from featurenet_dist.communities.columns import column_ranks, sampled_rows
+from featurenet_dist.communities.columns import column_ranks, filled
 from featurenet_dist.communities.landmarks import search_index
-from featurenet_dist.rows import Block, Rows
+from featurenet_dist.graph.blocks import fetch, gather, rows_holding, stack
+from featurenet_dist.rows import Rows
 
 #: The sample holds about this many values, within these bounds.
 SAMPLE_VALUES, MIN_ROWS, MAX_ROWS, MAX_COLUMNS = 10**6, 1000, 2500, 2000
+#: At least this many rows show which columns vary.
+PILOT_ROWS = 50
 #: Fewer rows than this can show no groups.
 FEWEST_ROWS = 8
 #: Up to this many columns, groups may line up with the axes, so that the columns are independent.
@@ -31,7 +34,7 @@ def has_structure(rows: Rows, batches: np.ndarray | None = None, seed: int = 0) 
     random = np.random.default_rng(seed)
     count = int(np.clip(SAMPLE_VALUES // rows.shape[1], MIN_ROWS, MAX_ROWS))
     wanted = np.sort(random.permutation(len(rows))[:count])
-    values = _varying_columns(sampled_rows(rows, wanted))
+    values = _varying_columns(rows, wanted)
     # Copies of a row would pass for a tight group.
     _, first = np.unique(values @ random.normal(size=values.shape[1]), return_index=True)
     if len(first) < FEWEST_ROWS:
@@ -44,10 +47,13 @@ def has_structure(rows: Rows, batches: np.ndarray | None = None, seed: int = 0) 
     return _columns_depend(values, design, random) and _is_lumpy(adjusted, random)
 
 
-def _varying_columns(block: Block) -> np.ndarray:
-    """The columns that vary most, dense. Shuffling a column changes no variance, so this choice biases no test."""
-    variances = (block * block).mean(axis=0) - block.mean(axis=0) ** 2 if sp.issparse(block) else block.var(axis=0)
-    block = block[:, np.sort(np.argsort(-variances, kind="stable")[:MAX_COLUMNS])]
+def _varying_columns(rows: Rows, wanted: np.ndarray) -> np.ndarray:
+    """The `wanted` rows in the columns that vary most. Shuffling changes no variance, so the choice biases no test."""
+    enough = max(PILOT_ROWS, rows_holding(rows, 2 * SAMPLE_VALUES))
+    pilot = filled(gather(rows, wanted[:: 1 + len(wanted) // enough]))
+    variances = (pilot * pilot).mean(axis=0) - pilot.mean(axis=0) ** 2 if rows.sparse else pilot.var(axis=0)
+    columns = np.sort(np.argsort(-variances, kind="stable")[:MAX_COLUMNS])
+    block = filled(stack(group[:, columns] for group in fetch(rows, wanted)))
     values = block.toarray() if sp.issparse(block) else block
     return values[:, np.ptp(values, axis=0) > 0]
 

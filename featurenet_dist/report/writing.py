@@ -30,7 +30,7 @@ from featurenet_dist.settings import Settings
 
 SQUARE = (5.4, 5.3)
 #: Memory beside the copies of the features and of the graph.
-BYTES_PER_ROW, PLOTTING_BYTES = 250, 60 * 10**6
+BYTES_PER_ROW, FIXED_BYTES = 600, 120 * 10**6
 
 
 def write_report(
@@ -58,7 +58,7 @@ def write_report(
     settings = settings if isinstance(settings, Settings) else Settings.from_mapping(settings)
     n, seed = len(features), settings.random_state
     _check_lengths(n, graph, names=names, X=None if X is None else as_rows(X))
-    require_memory(n * (BYTES_PER_ROW + 24 * features.shape[1]) + 16 * graph.nnz + PLOTTING_BYTES, "The report")
+    require_memory(n * (BYTES_PER_ROW + 24 * features.shape[1]) + 16 * graph.nnz + FIXED_BYTES, "The report")
     classes, batches = Classes.of(labels, n), Classes.of(batch, n, "batch values")
     grouping = Classes.of(groups, n, "groups")
     table = None if X is None or settings.metric == "precomputed" else as_rows(X)

@@ -102,7 +102,7 @@ def test_a_supervised_run_of_shuffled_labels_scores_like_chance(table, command):
 def test_mistakes_get_one_message_and_lose_nothing(table, command):
     embed()
     before = {name: Path(name).read_bytes() for name in ("data.csv", "out.csv")}
-    for output, message in [("data.csv", "the input"), ("out.csv", ".html"), ("no/report.html", "no folder")]:
+    for output, message in [("data.csv", "the input"), ("new.csv", ".html"), ("no/report.html", "no folder")]:
         result, messages = command(output=output)
         assert result is None
         assert message in messages

@@ -119,5 +119,5 @@ def test_a_failure_keeps_the_previous_report(tmp_path, ring, monkeypatch):
     path.write_text("before")
     monkeypatch.setattr("featurenet_dist.report.writing.render", lambda **findings: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        write_report(path, features=np.eye(3), graph=ring(3), settings={})
+        write_report(path, features=np.eye(3), graph=ring(3), settings={}, force=True)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("report.html", "before")]
