@@ -140,7 +140,7 @@ def _stability(
 
     def best_matches(trial: int) -> np.ndarray:
         kept = samples[trial]
-        before, again = labels[kept], leiden(_link(neighbours, k, kept), resolution, trial)
+        before, again = labels[kept], leiden(_link(neighbours, round(STABILITY_SHARE * k), kept), resolution, trial)
         shared = sp.coo_array((np.ones(len(before)), (before, again)))
         shared.sum_duplicates()
         either = np.bincount(before)[shared.row] + np.bincount(again)[shared.col] - shared.data
