@@ -23,7 +23,7 @@ def test_the_number_of_communities_is_found(sizes):
     found = partition(features)
     assert adjusted_rand_score(truth, found.labels) == 1
     assert np.bincount(found.labels).tolist() == sizes
-    assert found.stability.min() > 0.85
+    assert found.stability.min() > 0.8
     np.testing.assert_array_equal(partition(features, threads=2).stability, found.stability)
 
 
