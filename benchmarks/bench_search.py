@@ -18,7 +18,7 @@ import numpy as np
 import featurenet_dist
 from benchmarks.harness import FEATURENET, Result, case, data_path, load, speedup, timed
 from featurenet_dist.evaluation import PAPER_C, evaluate
-from featurenet_dist.evaluation.folds import make_folds
+from featurenet_dist.folds import make_folds
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 SETS = ("mnist1000", "arcene", "musk1", "cnae9")

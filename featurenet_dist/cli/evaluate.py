@@ -1,14 +1,15 @@
 """Score features as the paper does: F1 of a one-vs-rest L2 logistic regression over shuffled stratified folds.
 
-A file or a finished run is scored as it is. With --embed, --supervised, a config or any setting but the seed, the
-data is embedded first.
+A continuous --target is scored by ridge regression. A file or a finished run is scored as it is. With --embed,
+--supervised, a config or any setting but the seed, the data is embedded first.
 
 examples:
-  featurenet evaluate features.csv --labels diagnosis
+  featurenet evaluate features.csv --labels diagnosis --predictions predictions.csv --permutations 999
   featurenet evaluate run.zarr --cluster dbscan
-  featurenet evaluate expression.csv --labels diagnosis --groups patient --embed
+  featurenet evaluate expression.csv --labels diagnosis --groups patient --batch plate --embed
   featurenet evaluate expression.csv --labels diagnosis --supervised
   featurenet evaluate train.csv --labels diagnosis --test cohort2.csv --embed
+  featurenet evaluate spectra.csv --target protein --embed --plot protein.png
 """
 
 import argparse
@@ -16,14 +17,14 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from featurenet_dist.cli.data_options import add_data_options, read_data
+from featurenet_dist.cli import scoring
+from featurenet_dist.cli.data_options import add_data_options
 from featurenet_dist.cli.options import add_settings, given_settings, print_result
-from featurenet_dist.cli.scoring import IN_GRAPH, add_scoring_options, groups_to_use, read_test, require_scorable
 from featurenet_dist.errors import InputError
 from featurenet_dist.settings import SPECS, Settings
 
 if TYPE_CHECKING:
-    from featurenet_dist.evaluation import Score
+    from featurenet_dist.evaluation.design import Design
     from featurenet_dist.io import Dataset
 
 
@@ -32,55 +33,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--embed", action="store_true", help="embed the data first, without its labels")
     parser.add_argument("--supervised", action="store_true", help="embed with the labels, afresh in each fold")
     parser.add_argument("--cluster", choices=("dbscan",), help="also cluster the features, and compare with the labels")
-    add_scoring_options(parser)
+    scoring.add_scoring_options(parser)
+    scoring.add_result_options(parser)
     add_data_options(parser)
     add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from featurenet_dist.evaluation import PAPER_C
     from featurenet_dist.store.run import is_run
 
     given = given_settings(args)
     settings = Settings(**given)
     shaping = [name for name in given if name != "random_state" and not SPECS[name].resource]
-    embeds = bool(args.embed or args.supervised or args.config or shaping)
-    if args.cluster and (args.supervised or args.test):
-        raise InputError("--cluster scores the features of one file, made without labels. Leave out one of the flags.")
-    from_run = is_run(args.data)
-    if from_run and (embeds or args.test):
-        raise InputError(f"{args.data} is a finished run, which is scored as it is. To embed or test, give its data.")
-    dataset = read_data(args.data, args)
-    require_scorable(dataset)
-    test = read_test(args, dataset)
-    protocol = {
-        "groups": groups_to_use(dataset, args.no_groups),
-        "C": args.C or PAPER_C,
-        "n_folds": args.folds,
-        "seed": settings.random_state,
-    }
-    score, features = _score(dataset, test, settings, embeds, args.supervised, protocol)
-    in_graph = not (test or args.supervised) if embeds or from_run else None
+    embeds, from_run = bool(args.embed or args.supervised or args.config or shaping), is_run(args.data)
+    _check_flags(args, embeds, from_run)
+    scoring.check_results(args)
+    data = scoring.read_scorable(args)
+    if data.target is not None and (args.supervised or args.cluster):
+        raise InputError("--supervised and --cluster need classes. To learn a target, use `featurenet fit --target`.")
+    design = scoring.read_design(args, data, settings.random_state)
+    test = scoring.read_test(args, data)
+    score, features = _score(data, test, design, settings, embeds, args.supervised)
+
+    in_graph = None
+    if embeds or from_run:
+        repeats_training = args.no_groups and score.n_related_to_training > 0
+        in_graph = repeats_training or not (test or args.supervised)
     result = score.as_dict() | {"held_out": test is not None, "test_rows_in_graph": in_graph}
     if args.cluster:
         from featurenet_dist.evaluation.cluster import cluster_agreement
 
-        result["cluster"] = cluster_agreement(features, dataset.labels, args.cluster)
-    print_result(args, result, _text(result))
+        result["cluster"] = cluster_agreement(features, data.labels, args.cluster)
+    scoring.write_results(args, score.predictions, (test or data).row_names)
+    print_result(args, result, _text(score, result, args))
+
+
+def _check_flags(args: argparse.Namespace, embeds: bool, from_run: bool) -> None:
+    if args.cluster and (args.supervised or args.test):
+        raise InputError("--cluster scores the features of one file, made without labels. Leave out one of the flags.")
+    if from_run and (embeds or args.test):
+        raise InputError(f"{args.data} is a finished run, which is scored as it is. To embed or test, give its data.")
+    if from_run:
+        _check_run(args)
+
+
+def _check_run(args: argparse.Namespace) -> None:
+    from featurenet_dist.cli.exports import check_beside_model
+    from featurenet_dist.pipeline.model import Model
+
+    model = Model.open(args.data)
+    for path in filter(None, (args.predictions, args.plot)):
+        check_beside_model(path, model.run, args)
+    scoring.refuse_fitted_column(args.labels or args.target, model.column_names)
 
 
 def _score(
-    data: "Dataset",
-    test: "Dataset | None",
-    settings: Settings,
-    embeds: bool,
-    supervised: bool,
-    protocol: dict[str, Any],
-) -> tuple["Score", Any]:
+    data: "Dataset", test: "Dataset | None", design: "Design", settings: Settings, embeds: bool, supervised: bool
+) -> tuple[Any, Any]:
     """The score, and the features of `data` unless each fold has its own."""
-    from featurenet_dist.evaluation import evaluate, evaluate_held_out, evaluate_refitting
+    from featurenet_dist.evaluation.design import Cohort
+    from featurenet_dist.evaluation.validation import score_cohort, score_features, score_refitting
     from featurenet_dist.rows import in_memory
 
+    cohort = Cohort.of(test, data, design) if test else None
     if not embeds:
         features, placed = in_memory(data.X), test and test.X
     else:
@@ -88,25 +103,32 @@ def _score(
 
         make_model = partial(SupervisedFeatureNet if supervised else FeatureNet, **asdict(settings))
         if supervised and test is None:
-            return evaluate_refitting(make_model, data.X, data.labels, **protocol), None
+            return score_refitting(make_model, data.X, design), None
         model = make_model()
         features = model.fit_transform(data.X, data.labels if supervised else None)
         placed = test and model.transform(test.X)
-    if test is None:
-        return evaluate(features, data.labels, threads=settings.n_jobs, **protocol), features
-    return evaluate_held_out(features, data.labels, placed, test.labels, threads=settings.n_jobs, **protocol), features
+    if cohort is None:
+        return score_features(features, design, settings.n_jobs), features
+    return score_cohort(features, design, placed, cohort, settings.n_jobs), features
 
 
-def _text(result: dict[str, Any]) -> str:
-    held_out = result["held_out"]
-    lines = [
-        f"{name}  {result[name]:.3f}" + ("" if held_out else f" ± {result[f'{name}_std']:.3f}")
-        for name in ("f1_micro", "f1_macro")
-    ]
-    where = "held-out rows, scored once" if held_out else f"rows in {result['n_folds']} folds"
-    lines.append(f"{result['n_scored']} {where}, with C = {result['C']:g}. Nothing but C was tuned here.")
-    if result["test_rows_in_graph"] is not None:
-        lines.append(IN_GRAPH[result["test_rows_in_graph"]])
+def _text(score: Any, result: dict[str, Any], args: argparse.Namespace) -> str:
+    lines = [score.metrics.describe()]
+    if "f1_micro" in result:
+        spread = "" if result["held_out"] else f" ± {score.f1_micro_std:.3f} over the folds"
+        lines.insert(0, f"{'f1_micro':17}  {score.f1_micro:.3f}{spread}")
+    if score.unseen_batches:
+        name = "r2" if "r2" in result else "accuracy"
+        lines.append(f"On batches that the model has not seen, {name} is {score.unseen_batches.value:.3f}.")
+    if score.p_value is not None:
+        lines.append(f"p = {score.p_value:.3g}, against {args.permutations} shuffles of the labels.")
+    rows = scoring.describe_rows(score, result["held_out"])
+    lines.append(f"{rows}, with C = {score.C:g}. Nothing but C was tuned here.")
+    if score.n_related_to_training:
+        fate = "were scored all the same" if args.no_groups else "were left out"
+        lines.append(f"{score.n_related_to_training} test rows repeat or are related to training rows, and {fate}.")
+    elif result["test_rows_in_graph"] is not None:
+        lines.append(scoring.IN_GRAPH[result["test_rows_in_graph"]])
     for name, value in result.get("cluster", {}).items():
         lines.append(f"{name}  {value:.3f}" if isinstance(value, float) else f"{name}  {value}")
     return "\n".join(lines)

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
         dataset.X,
         dataset.labels,
         args.run,
-        groups=groups_to_use(dataset, ignore=args.no_groups or not (use_groups or args.groups)),
+        groups=groups_to_use(dataset, args.no_groups or not ((use_groups and args.grid != "paper") or args.groups)),
         grid="paper" if args.grid == "paper" else bool(args.grid),
         trials=args.trials,
         time=args.time,

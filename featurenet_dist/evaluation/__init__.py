@@ -1,5 +1,7 @@
 """Cross-validated scores of features."""
 
-from featurenet_dist.evaluation.score import PAPER_C, Score, evaluate, evaluate_held_out, evaluate_refitting
+from featurenet_dist.evaluation.design import PAPER_C
+from featurenet_dist.evaluation.results import Score, TargetScore
+from featurenet_dist.evaluation.score import evaluate, evaluate_held_out, evaluate_refitting
 
-__all__ = ["PAPER_C", "Score", "evaluate", "evaluate_held_out", "evaluate_refitting"]
+__all__ = ["PAPER_C", "Score", "TargetScore", "evaluate", "evaluate_held_out", "evaluate_refitting"]

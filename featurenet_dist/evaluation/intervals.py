@@ -27,6 +27,10 @@ class Draws:
         totals = np.bincount(self.of_row, influence)
         return float(totals @ totals) * self.count / (self.count - 1)
 
+    def of_mean(self, values: np.ndarray) -> Interval:
+        reach = self._quantile * self.variance((values - values.mean()) / len(values)) ** 0.5
+        return float(values.mean() - reach), float(values.mean() + reach)
+
     def of_share(self, share: float, influence: np.ndarray, trials: float, at_most: bool = True) -> Interval:
         """Wilson's interval for a metric between 0 and 1, on as many trials as would give the same variance.
 

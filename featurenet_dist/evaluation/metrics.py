@@ -160,6 +160,17 @@ def target_metrics(predictions: Predictions) -> TargetMetrics:
     return TargetMetrics(1 - unexplained, rmse, mae, variance**0.5, intervals, len(errors))
 
 
+def advantage(first: Predictions, second: Predictions) -> tuple[float, float, float]:
+    """By how much the first method's accuracy or R² exceeds the second's on the same rows, and its 95% interval."""
+    truth, ours, draws = _scored(first)
+    theirs = second.predicted[first.scored]
+    if first.classes is None:
+        gains = ((theirs - truth) ** 2 - (ours - truth) ** 2) / (truth.var() or 1.0)
+    else:
+        gains = (ours == truth).astype(float) - (theirs == truth)
+    return float(gains.mean()), *draws.of_mean(gains)
+
+
 def aligned(table: list[list[str]]) -> list[str]:
     """Lines with the first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

@@ -125,10 +125,9 @@ def fit_method(
 
     A method that uses labels learns from the rows that have one. A library's refusal becomes an `InputError`.
     """
-    import pandas as pd
-
     from featurenet_dist.methods.base import dense, finite, make_imputer
     from featurenet_dist.rows import as_rows, in_memory
+    from featurenet_dist.targets import encode, require_classes
 
     transformer, method = make_method(name, **parameters), METHODS[name]
     if method.uses_labels and labels is None:
@@ -138,7 +137,8 @@ def fit_method(
     try:
         if not method.uses_labels:
             return transformer, dense(transformer.fit_transform(X))
-        codes = pd.factorize(pd.Series(labels), sort=True)[0]
+        require_classes(labels)
+        codes = encode(labels)
         return transformer, transformer.fit(X[codes >= 0], codes[codes >= 0]).transform(X)
     except FeatureNetError:
         raise

@@ -30,22 +30,26 @@ def conclude(
 
 
 def _of_labels(scores: Scores | None) -> str:
-    if scores is None or scores.guess is None or "FeatureNet" not in scores.by_method:
+    if scores is None or "FeatureNet" not in scores.by_method:
         return "There are no labels to compare the features with PCA on" if scores is None else "No score can be given"
     ours, pca = scores.by_method["FeatureNet"], scores.by_method.get("PCA")
-    at_chance = ours.f1_micro <= scores.guess + _noise(scores.guess, ours.n_scored)
-    against_guess = f"always naming the largest class ({ours.f1_micro:.3f} against {scores.guess:.3f})"
-    if pca is None:
+    if scores.guess is None:
+        measure, at_chance = "R²", ours.metrics.intervals["r2"][0] <= 0
+        what, against_guess = "the target", f"its mean does (R² {ours.value:.3f})"
+    else:
+        measure, at_chance = "accuracy", ours.metrics.intervals["accuracy"][0] <= scores.guess
+        what = "the labels"
+        against_guess = f"always naming the largest class ({ours.value:.3f} against {scores.guess:.3f})"
+    if pca is None or scores.advantage is None:
         better = "no better" if at_chance else "better"
-        return f"The features predict the labels {better} than {against_guess}; PCA was not scored"
-    lead = ours.f1_micro - pca.f1_micro
-    noise = 2 * math.hypot(ours.f1_micro_std, pca.f1_micro_std) / math.sqrt(ours.n_folds)
-    figures = f"(accuracy {ours.f1_micro:.3f} against {pca.f1_micro:.3f})"
-    if lead < -noise:
-        return f"PCA beats the features by more than noise (accuracy {pca.f1_micro:.3f} against {ours.f1_micro:.3f})"
+        return f"The features predict {what} {better} than {against_guess}; PCA was not scored"
+    _, least_lead, most_lead = scores.advantage
+    figures = f"({measure} {ours.value:.3f} against {pca.value:.3f})"
+    if most_lead < 0:
+        return f"PCA beats the features by more than noise ({measure} {pca.value:.3f} against {ours.value:.3f})"
     if at_chance:
-        return f"The features do not beat PCA, and predict the labels no better than {against_guess}"
-    if lead > noise:
+        return f"The features do not beat PCA, and predict {what} no better than {against_guess}"
+    if least_lead > 0:
         return f"The features beat PCA by more than noise {figures}"
     return f"The features and PCA differ by no more than noise {figures}"
 

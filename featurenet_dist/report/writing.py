@@ -23,7 +23,8 @@ from featurenet_dist.report.conclusion import conclude
 from featurenet_dist.report.layout import MAX_LANDMARKS, checked_features, map_rows
 from featurenet_dist.report.links import ClassLinks, degrees
 from featurenet_dist.report.page import map_data, picture, render
-from featurenet_dist.report.scores import score_batch, score_labels
+from featurenet_dist.report.prediction_plots import plot_predictions
+from featurenet_dist.report.scores import Scores, score_batch, score_labels
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
 from featurenet_dist.settings import Settings
@@ -41,6 +42,7 @@ def write_report(
     settings: Settings | Mapping[str, Any],
     names: Sequence[Any] | None = None,
     labels: Any = None,
+    target: Any = None,
     groups: Any = None,
     batch: Any = None,
     sheet: Any = None,
@@ -74,8 +76,13 @@ def write_report(
         found = Classes.of_communities(communities.labels)
         markers = None if table is None else marking_columns(table, communities.labels, seed=seed)
         links, degree = ClassLinks.count(graph, classes), degrees(graph)
-        scores = score_labels(features, labels, groups, X, settings, supervised) if classes.names else None
-        batch_scores = score_batch(features, batch, classes, groups, settings) if batches.names else None
+        scores, batch_scores = None, None
+        if classes.names or target is not None:
+            scores = score_labels(
+                features, labels, groups, X, settings, supervised, names=names, batch=batch, target=target
+            )
+        if batches.names:
+            batch_scores = score_batch(features, batch, classes, groups, settings, names=names)
         confounded = association(classes.codes, batches.codes) >= CONFOUNDED
         conclusion = conclude(scores, batch_scores, confounded, communities, tested=table is not None)
         summary = {
@@ -102,7 +109,7 @@ def write_report(
             settings=chosen or settings.algorithm(),
             columns=None if X is None else as_rows(X).shape[1],
             supervised=supervised,
-            grouped=groups is not None,
+            has_target=target is not None,
             classes=classes,
             conclusion=conclusion,
             communities=community_rows(communities, classes, batches, markers, column_names),
@@ -111,7 +118,7 @@ def write_report(
             scores=scores,
             batch_scores=batch_scores,
             landmarks=MAX_LANDMARKS,
-            pictures=_pictures(graph, classes, communities.labels, trials),
+            pictures=_pictures(graph, classes, communities.labels, trials) | _score_pictures(scores),
             map=points,
         )
         temporary.write_text(page, encoding="utf-8")
@@ -138,6 +145,12 @@ def _marker_lines(markers: Markers | None, column_names: Any) -> list[list[Any]]
         return None
     table = markers.table(column_names)
     return [list(table), *map(list, zip(*(np.asarray(values).tolist() for values in table.values()), strict=True))]
+
+
+def _score_pictures(scores: Scores | None) -> dict[str, str]:
+    if scores is None or "FeatureNet" not in scores.by_method:
+        return {}
+    return {"predictions": picture(plot_predictions, scores.by_method["FeatureNet"].predictions, size=(5.4, 4.6))}
 
 
 def _pictures(graph: Any, classes: Classes, communities: np.ndarray, trials: Any) -> dict[str, str]:

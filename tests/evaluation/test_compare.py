@@ -3,13 +3,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits
+import scipy.sparse as sp
+from sklearn.datasets import load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, add_dummy_feature
 
 from featurenet_dist.cli.main import main
 from featurenet_dist.errors import InputError
@@ -21,7 +22,8 @@ X, y = (part[:200] for part in load_digits(return_X_y=True))
 
 
 def classifier():
-    return make_pipeline(StandardScaler(), OneVsRestClassifier(LogisticRegression(solver="liblinear")))
+    regression = OneVsRestClassifier(LogisticRegression(fit_intercept=False))
+    return make_pipeline(StandardScaler(), FunctionTransformer(add_dummy_feature), regression)
 
 
 def write_table(path, rows):
@@ -32,7 +34,8 @@ def write_table(path, rows):
 def test_scores_are_scikit_learns_on_the_same_folds():
     results = compare(X, y, "pca,pls", C=1, n_folds=4, n_components=5, random_state=3)
     folds = StratifiedKFold(4, shuffle=True, random_state=3)
-    pca = cross_val_score(classifier(), PCA(5).fit_transform(X), y, cv=folds).mean()
+    scalings = (X, StandardScaler().fit_transform(X))
+    pca = max(cross_val_score(classifier(), PCA(5).fit_transform(each), y, cv=folds).mean() for each in scalings)
     pls = cross_val_score(make_pipeline(make_method("pls", 5), classifier()), X, y, cv=folds).mean()
     assert [results[name]["f1_micro"] for name in ("pca", "pls")] == pytest.approx([pca, pls], abs=0.006)
     assert [result["fitted_on"] for result in results.values()] == ["all rows", "each fold"]
@@ -63,6 +66,35 @@ def test_a_held_out_cohort_is_placed_by_the_training_fit():
     assert results["chi2"]["n_scored"] == 80
     assert results["chi2"]["columns"] == [f"pixel{i}" for i in make_method("chi2", 6).fit(X[:120], y[:120]).columns_]
     assert "cannot place new rows" in results["tsne"]["error"]
+
+
+@pytest.mark.parametrize("as_stored", [np.array, sp.csr_array])
+def test_pca_is_the_best_of_raw_standardised_and_logged(as_stored):
+    wine, cultivars = load_wine(return_X_y=True)
+    result = compare(as_stored(wine - wine.min(axis=0) - 1), cultivars, "pca", n_components=2)["pca"]
+    assert result["scaling"] == "standardised" and result["f1_micro"] > 0.95
+
+    rng, kinds = np.random.default_rng(0), np.arange(120) % 3
+    rates = np.exp(0.5 * rng.normal(size=(3, 200))[kinds] + 2 * rng.normal(size=(120, 200)) + rng.normal(size=(120, 1)))
+    counts = rng.poisson(5 * rates)
+    logged = np.log1p(counts / counts.sum(axis=1, keepdims=True) * np.median(counts.sum(axis=1)))
+    result = compare(as_stored(counts), kinds, "pca", n_components=2)["pca"]
+    assert result["scaling"] == "logged"
+    assert result["f1_micro"] == pytest.approx(evaluate(PCA(2).fit_transform(logged), kinds).f1_micro, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["pls", "featurenet-supervised"])
+def test_noise_with_each_row_twice_scores_chance(name):
+    noise, labels = np.tile(np.random.default_rng(0).normal(size=(100, 300)), (2, 1)), np.arange(200) % 2
+    assert compare(noise, labels, name, n_folds=4)[name]["f1_micro"] < 0.62
+
+
+def test_a_continuous_target():
+    results = compare(X, methods="pca,pls,lda", target=X[:, 20:28].sum(axis=1), n_folds=3)
+    assert 0.7 < results["pca"]["r2"] < results["pls"]["r2"]
+    assert "continuous target" in results["lda"]["error"]
+    shuffled = np.random.default_rng(0).permutation(X[:, 20])
+    assert compare(X, methods="pls", target=shuffled, n_folds=3)["pls"]["r2"] < 0.05
 
 
 def test_a_failure_is_reported_and_the_rest_go_on():
@@ -124,7 +156,7 @@ def test_the_command_prints_a_table_for_a_cohort(tmp_path, capsys):
     words = ["compare", train, "--labels", "label", "--test", test, "--methods"]
     assert main([*words, "l1,sne,haar", "--option", "n_rectangles=7"]) == 0
     lines = {line.split()[0]: line for line in reversed(capsys.readouterr().out.splitlines()) if line}
-    assert lines["haar"].split()[3] == "14" and "not scored: sne cannot place new rows" in lines["sne"]
+    assert lines["haar"].split()[6] == "14" and "not scored: sne cannot place new rows" in lines["sne"]
     assert main([*words, "sne"]) == 1
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 
 from featurenet_dist import FeatureNet
 from featurenet_dist.cli.main import main
@@ -81,6 +82,73 @@ def test_stored_groups_are_used_unless_ignored(run):
     groups = np.repeat(np.arange(40), 6)
     np.savez("copies.npz", X=np.random.default_rng(0).normal(size=(40, 60))[groups], y=groups % 2, groups=groups)
     assert run("evaluate copies.npz")["f1_micro"] < 0.7 < 0.95 < run("evaluate copies.npz --no-groups")["f1_micro"]
+
+
+def visits():
+    """Three rows a person, and labels by coin toss."""
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(60), 3)
+    values = rng.normal(size=(60, 80))[person] + 0.2 * rng.normal(size=(180, 80))
+    return (
+        pd.DataFrame(values, index=pd.Index(person, name="id"))
+        .add_prefix("g")
+        .assign(label=rng.integers(2, size=60)[person])
+    )
+
+
+def test_rows_that_share_a_name_stay_in_one_fold_on_every_route(run):
+    visits().to_csv("visits.csv")
+    run("embed visits.csv --run run.zarr -o features.csv")
+    assert run("evaluate visits.csv --no-groups")["f1_micro"] > 0.95
+    scores = [run(f"evaluate {data}") for data in ("visits.csv --embed", "run.zarr", "features.csv")]
+    scores += run("compare visits.csv --methods pca,pls").values()
+    scores += run("report run.zarr -o report.html")["scores"].values()
+    for score in scores:
+        assert score["f1_micro"] < 0.7 and score["n_groups"] == 60 and 0.5 <= score["majority_rate"] < 0.65
+
+
+def test_copies_stay_together_in_a_run(run):
+    pd.concat([visits()[::3]] * 3).to_csv("copies.csv", index=False)
+    for recipe in ("auto", "paper"):
+        run(f"embed copies.csv --recipe {recipe} --run {recipe}.zarr")
+        assert run(f"evaluate {recipe}.zarr")["n_groups"] == 60
+
+
+def test_a_cohort_loses_the_people_of_the_training_file(run):
+    visits()[:121].to_csv("train.csv")
+    visits()[110:].to_csv("test.csv")
+    for result in run("evaluate train.csv --test test.csv --embed"), run("compare train.csv --test test.csv")["pca"]:
+        assert (result["n_scored"], result["n_related_to_training"]) == (57, 13)
+    assert run("evaluate train.csv --test test.csv --embed --no-groups")["test_rows_in_graph"] is True
+
+
+def test_a_label_never_remains_a_feature(run):
+    noise = visits()[::3].rename(columns={"label": "diagnosis"})
+    noise.to_csv("noise.csv")
+    noise[["diagnosis"]].set_axis(["status"], axis=1).to_csv("sheet.csv")
+    assert "'diagnosis' of noise.csv repeats" in run("evaluate noise.csv --labels sheet.csv")
+    run("embed noise.csv --run run.zarr")
+    assert "as a feature" in run("evaluate run.zarr --labels noise.csv:diagnosis")
+
+
+def test_the_predictions_file_gives_the_printed_figures(run):
+    for _ in range(2):  # the second run replaces the first one's files
+        result = run("evaluate digits.csv --labels digit --predictions p.csv --plot p.png --permutations 4")
+    table = pd.read_csv("p.csv")
+    assert table.label.tolist() == y.tolist() and set(table.fold) == set(range(1, 11))
+    assert result["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(y, table.predicted))
+    assert result["auc"] == pytest.approx(roc_auc_score(y, table.filter(like="probability"), multi_class="ovr"))
+    assert result["p_value"] == 0.2
+    assert "would change the input" in run("evaluate digits.csv --labels digit --predictions digits.csv --force")
+
+
+def test_a_continuous_target(run):
+    TABLE.drop(columns="digit").assign(ink=(X[:, 20:28].sum(axis=1) / 7).round(1)).to_csv("ink.csv", index=False)
+    assert "--target" in run("evaluate ink.csv --labels ink")
+    result = run("evaluate ink.csv --target ink --embed --predictions p.csv --plot p.svg")
+    table = pd.read_csv("p.csv")
+    assert result["r2"] == pytest.approx(r2_score(table.measured, table.predicted)) and result["r2"] > 0.5
+    results = run("compare ink.csv --target ink --predictions p.csv --plot p.svg")
+    assert set(pd.read_csv("p.csv").method) == set(results) > {"featurenet", "pca", "pls"}
 
 
 def test_mistakes_name_their_remedy(run):

@@ -1,25 +1,30 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.datasets import load_digits, make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict, cross_validate
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import f1_score, r2_score
+from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, cross_val_predict, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, add_dummy_feature
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.evaluation import PAPER_C, evaluate, evaluate_held_out, evaluate_refitting
-from featurenet_dist.evaluation.folds import make_folds
-from featurenet_dist.evaluation.score import out_of_fold
+from featurenet_dist.evaluation.design import Design, as_samples
+from featurenet_dist.evaluation.validation import out_of_fold
+from featurenet_dist.folds import make_folds
 
 
 def reference(C, centre=True):
-    solver = LogisticRegression(C=C, solver="liblinear", tol=1e-8, max_iter=10_000)
-    return make_pipeline(StandardScaler(with_mean=centre), OneVsRestClassifier(solver))
+    """The intercept is the weight of a column of ones, so that it is penalised."""
+    solver = LogisticRegression(C=C, solver="newton-cholesky", fit_intercept=False, tol=1e-9, max_iter=1000)
+    ones = FunctionTransformer(add_dummy_feature)
+    return make_pipeline(StandardScaler(with_mean=centre), ones, OneVsRestClassifier(solver))
 
 
 def digits():
@@ -53,12 +58,17 @@ def wide():
     return make_classification(90, 400, n_informative=10, n_classes=3, class_sep=2, random_state=0)
 
 
+def wide_and_long():
+    return make_classification(450, 140, n_informative=20, n_classes=3, flip_y=0.2, random_state=0)
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("data", [digits, signed_binary, rare_classes, collinear, heavy_tailed, wide])
+@pytest.mark.parametrize("data", [digits, signed_binary, rare_classes, collinear, heavy_tailed, wide, wide_and_long])
 def test_predictions_match_scikit_learn_at_every_C(data):
     X, y = data()
     classes, folds = np.unique(y, return_inverse=True)[1], make_folds(y, n_folds=3)
-    for c, ours in zip(PAPER_C, out_of_fold(X, classes, folds, PAPER_C), strict=True):
+    design = Design.of(as_samples(X, y), n_folds=3)
+    for c, ours in zip(PAPER_C, out_of_fold(X, design).argmax(axis=2), strict=True):
         theirs = cross_val_predict(reference(c), X, classes, cv=PredefinedSplit(folds))
         assert np.count_nonzero(ours != theirs) <= 1, c
 
@@ -70,8 +80,9 @@ def test_scores_and_spreads_match_scikit_learn(data):
     score = evaluate(X, y, seed=3)
     folds = StratifiedKFold(10, shuffle=True, random_state=3)
     theirs = cross_validate(reference(score.C), X, y, cv=folds, scoring=["f1_micro", "f1_macro"])
+    pooled = cross_val_predict(reference(score.C), X, y, cv=folds)
     for name in ("f1_micro", "f1_macro"):
-        assert getattr(score, name) == pytest.approx(theirs[f"test_{name}"].mean(), abs=0.002)
+        assert getattr(score, name) == pytest.approx(f1_score(y, pooled, average=name[3:]), abs=0.002)
         assert getattr(score, f"{name}_std") == pytest.approx(theirs[f"test_{name}"].std(), abs=0.002)
     assert score.f1_micro == pytest.approx(max(evaluate(X, y, seed=3, C=c).f1_micro for c in PAPER_C), abs=0.002)
 
@@ -99,8 +110,12 @@ def test_groups_stop_copies_from_leaking():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(40), 6)
     X, y = rng.normal(size=(40, 60))[groups], (np.arange(40) % 2)[groups]
+    assert evaluate(X, y, groups=False).f1_micro > 0.95
+    assert evaluate(X, y).f1_micro < 0.7
+    X += 0.1 * rng.normal(size=X.shape)
     assert evaluate(X, y).f1_micro > 0.95
     assert evaluate(X, y, groups=groups).f1_micro < 0.7
+    assert evaluate(pd.DataFrame(X, index=groups), y).f1_micro < 0.7
     assert np.ptp(make_folds(y, groups).reshape(40, 6), axis=1).max() == 0
 
 
@@ -119,6 +134,70 @@ def test_held_out_rows_have_no_say_in_C():
     assert (score.n_folds, score.n_scored) == (1, 200)
     with pytest.raises(InputError, match="Spell the classes alike"):
         evaluate_held_out(X[:400], y[:400], X[400:], y[400:].astype(str))
+
+
+@pytest.mark.parametrize(("shape", "as_stored"), [((80, 6), np.array), ((40, 90), np.array), ((60, 140), sp.csr_array)])
+def test_a_target_is_scored_as_by_scikit_learns_ridge(shape, as_stored):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], 3)) @ rng.normal(size=(3, shape[1])) + rng.normal(size=shape) + 3
+    y = 100 + X[:, :20].sum(axis=1) + rng.normal(size=len(X))
+    score, folds = evaluate(as_stored(X), target=y), KFold(10, shuffle=True, random_state=0)
+    theirs = {c: cross_val_predict(make_pipeline(StandardScaler(), Ridge(1 / c)), X, y, cv=folds) for c in PAPER_C}
+    assert score.predictions.predicted == pytest.approx(theirs[score.C], rel=1e-3)
+    assert score.r2 == pytest.approx(max(r2_score(y, predicted) for predicted in theirs.values()), abs=1e-3)
+    assert evaluate(X, target=rng.permutation(y)).r2 < 0.1 < 0.4 < score.r2
+
+
+def test_classes_of_one_row_hold_f1_macro_down():
+    y = np.array([0, 1, 2, 3] * 25 + [4, 5])
+    score = evaluate(np.eye(6)[y] + 0.01 * np.random.default_rng(0).normal(size=(102, 6)), y)
+    assert score.f1_micro > 0.97 and score.f1_macro < 4 / 6
+
+
+def test_a_rare_class_shows_in_the_baseline():
+    score = evaluate(np.random.default_rng(0).normal(size=(500, 16)), np.arange(500) < 10)
+    assert score.f1_micro == score.majority_rate == 0.98
+    assert score.balanced_accuracy == 0.5
+
+
+def test_unseen_batches_are_scored_too():
+    rng, batch = np.random.default_rng(0), np.repeat(np.arange(4), 60)
+    y = rng.integers(2, size=240)
+    X = 6 * np.eye(8)[2 * batch + y] + rng.normal(size=(240, 8))  # each batch shows the classes in its own way
+    score = evaluate(X, y, batch=batch)
+    theirs = cross_val_predict(reference(score.unseen_batches.C), X, y, cv=PredefinedSplit(batch))
+    assert score.unseen_batches.f1_micro == pytest.approx(np.mean(theirs == y))
+    assert score.unseen_batches.f1_micro < 0.7 < 0.95 < score.f1_micro
+
+
+def test_a_patient_in_two_batches_is_not_trained_on():
+    rng, patients = np.random.default_rng(0), np.r_[0:60, 30:90, 60:120]
+    X, batch = rng.normal(size=(120, 120))[patients] + 0.01 * rng.normal(size=(180, 120)), np.arange(180) // 60
+    assert evaluate(X, patients % 2, batch=batch).unseen_batches.f1_micro > 0.75
+    assert evaluate(X, patients % 2, batch=batch, groups=patients).unseen_batches.f1_micro < 0.65
+
+
+def test_the_permutation_test_is_not_fooled_by_related_rows():
+    assert evaluate(*signed_binary(), n_permutations=19).p_value == 0.05
+    p_values = []
+    for seed in range(12):
+        rng, groups = np.random.default_rng(seed), np.arange(120) // 6
+        X = rng.normal(size=(20, 3))[groups] + 0.1 * rng.normal(size=(120, 3))
+        p_values.append(evaluate(X, groups % 2, groups=groups, n_folds=4, n_permutations=19, threads=1).p_value)
+    assert 0.3 < np.mean(p_values) < 0.7
+
+
+def test_a_cohort_loses_its_training_rows_and_reports_new_classes(caplog):
+    X, y = digits()
+    honest = evaluate_held_out(X[:400], y[:400], X[400:], y[400:])
+    score = evaluate_held_out(X[:400], y[:400], X[300:], y[300:])
+    assert (score.f1_micro, score.n_scored, score.n_related_to_training) == (honest.f1_micro, 200, 100)
+    with pytest.raises(InputError, match="All 100 test rows are copies"):
+        evaluate_held_out(X[:400], y[:400], X[:100], y[:100])
+    new = evaluate_held_out(X[:400], y[:400], X[400:], np.r_[[77] * 5, y[405:]])
+    assert new.unknown_classes == {"77": 5}
+    assert "no training row has their class: '77'" in caplog.text
+    assert evaluate_held_out(pd.DataFrame(X[:400]), y[:400], pd.DataFrame(X[400:]), y[400:]) == honest
 
 
 def test_few_rows_or_groups_mean_fewer_folds(caplog):

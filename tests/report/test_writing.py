@@ -56,10 +56,16 @@ def test_a_missing_pca_score_is_explained(digits, with_data, settings, reason):
     assert reason in scores.notes[0]
 
 
+def test_a_target_gets_r2_and_a_plot(report, digits):
+    written = report(labels=None, target=digits.X[:, 20:28].sum(axis=1), X=digits.X)
+    assert written.summary["scores"]["FeatureNet"]["r2"] > 0.5
+    assert "Predicted against measured" in written.html and "(R² 0." in written.summary["conclusion"]
+
+
 def test_groups_stay_in_one_fold():
     random = np.random.default_rng(0)
     patients = np.repeat(np.arange(40), 5)
-    features, labels = random.normal(size=(40, 40))[patients], patients % 2
+    features, labels = random.normal(size=(40, 40))[patients] + 0.01 * random.normal(size=(200, 40)), patients % 2
     assert accuracies(score_labels(features, labels, None, None, SETTINGS, False))["FeatureNet"] > 0.95
     assert accuracies(score_labels(features, labels, patients, None, SETTINGS, False))["FeatureNet"] < 0.75
 
@@ -102,7 +108,7 @@ def test_pictures_are_valid_whatever_the_labels(report, digits):
     labels = np.array(["nul\0", "two\nlines", "細胞", "long " * 100, "&<"], dtype=object)[digits.labels % 5]
     pictures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', report(labels=labels).html)
     texts = ["".join(ElementTree.fromstring(base64.b64decode(picture)).itertext()) for picture in pictures]
-    assert sum("細胞" in text for text in texts) == 3
+    assert sum("細胞" in text for text in texts) == 4
 
 
 @pytest.mark.parametrize(
