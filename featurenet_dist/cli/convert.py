@@ -9,9 +9,8 @@ examples:
 
 import argparse
 
-from featurenet_dist.cli.data_options import add_data_options, read_options
+from featurenet_dist.cli.data_options import add_data_options, read_options, tell_what_was_read
 from featurenet_dist.cli.options import print_result
-from featurenet_dist.progress import log
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     from featurenet_dist.io import convert
 
     dataset = convert(args.data, args.output, read_options(args), args.float32)
-    log.info("%s", dataset.describe())
+    tell_what_was_read(dataset)
     rows = dataset.X
     kind = f"{'sparse' if rows.sparse else 'dense'} {rows.dtype}"
     result = {"output": args.output, "samples": len(rows), "features": rows.shape[1]}

@@ -1,6 +1,7 @@
 """The flags that say how to read a data file, which subcommands share."""
 
 import argparse
+import logging
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -25,19 +26,31 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--groups", metavar="COLUMN|FILE", help="samples that must stay in one fold, such as one patient's")
     add("--batch", metavar="COLUMN|FILE", help="each sample's batch, which is not a feature")
     add("--names", metavar="COLUMN", help="the samples' names (default: a leading column of text)")
+    add(
+        "--columns", metavar="PATTERN,…", action="append", default=[], help="the only columns to use: 'LFQ intensity *'"
+    )
     add("--ignore", metavar="COLUMN,…", action="append", default=[], help="columns to leave out")
-    add("--keep", metavar="COLUMN,…", action="append", default=[], help="features with a name such as `y` or `id`")
-    add("--transpose", action=yes_or_no, help="samples are in columns (default: follow the labels)")
+    add(
+        "--keep",
+        metavar="COLUMN,…",
+        action="append",
+        default=[],
+        help="columns to use though they look like labels, ids or annotation",
+    )
+    add("--transpose", action=yes_or_no, help="samples are in columns (default: follow the labels and names)")
     add("--header", action=yes_or_no, help="the first line names the columns (default: follow its cells)")
-    add("--matrix", metavar="NAME", help="the sheet, array or AnnData layer that holds the data")
+    add("--matrix", metavar="NAME", help="the sheet, array, layer or object that holds the data")
     add("--decimal", metavar="MARK", choices=(".", ","), help="the decimal mark, . or , (default: follow the cells)")
     add("--encoding", metavar="NAME", help="of text files, such as cp1252 (default: UTF-8, or a byte-order mark's)")
 
 
 def read_options(args: argparse.Namespace) -> "ReadOptions":
     from featurenet_dist.io import ReadOptions
+    from featurenet_dist.io.reading import with_own_columns
 
-    return ReadOptions(**{option.name: getattr(args, option.name) for option in fields(ReadOptions)})
+    options = ReadOptions(**{option.name: getattr(args, option.name) for option in fields(ReadOptions)})
+    # So that a run records, and a test cohort is read with, the column and not the file.
+    return with_own_columns(options, args.data) if isinstance(getattr(args, "data", None), str) else options
 
 
 def read_data(
@@ -61,5 +74,10 @@ def read_data(
         folder = args.cleanup.enter_context(temporary_folder())
         log.info("%s is too large to load within --memory, so it goes through %s.", path, folder)
         dataset = convert([path], f"{folder}/rows.zarr", options, columns=columns)
-    log.info("%s", dataset.describe())
+    tell_what_was_read(dataset)
     return dataset
+
+
+def tell_what_was_read(dataset: "Dataset") -> None:
+    """As a warning if anything in it needs attention, so that --quiet does not hide it."""
+    log.log(logging.WARNING if dataset.doubts else logging.INFO, "%s", dataset.describe())

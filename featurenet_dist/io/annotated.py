@@ -1,5 +1,6 @@
 """AnnData's .h5ad files, zarr arrays and groups, and finished runs."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from featurenet_dist.errors import InputError, import_extra
 from featurenet_dist.io.cells import listed
 from featurenet_dist.io.dataset import ANNOTATIONS, Dataset
+from featurenet_dist.io.feature_types import keep_one_type
 from featurenet_dist.io.limits import check_bytes, check_shape
 from featurenet_dist.io.marks import feature_names
 from featurenet_dist.io.request import Request
@@ -71,10 +73,12 @@ def read_h5ad(request: Request) -> Dataset:
     with warnings.catch_warnings(action="ignore"):  # about older layouts, and names that repeat
         data = anndata.read_h5ad(request.path, backed="r")
     found = [name for name, size in on_disk.items() if size] + [*filter(None, data.layers), *data.obsm]
+    if request.options.matrix:
+        request = request.with_options(matrix=re.sub("^(layers|obsm)/|(?<=^raw)/X$", "", request.options.matrix))
     chosen = request.choose_matrix(found, ["X", FEATURES_KEY])
     X: Any
     if chosen in data.obsm:
-        X, names = np.asarray(data.obsm[chosen]), None
+        X, names = as_block(data.obsm[chosen]), None
         if chosen == FEATURES_KEY:
             names = feature_names(X.shape[1], bool(data.uns.get("featurenet", {}).get("supervised")))
     else:
@@ -93,10 +97,17 @@ def read_h5ad(request: Request) -> Dataset:
     if others := [name for name in found if name != chosen]:
         dataset.notes.append(f"matrix {chosen!r} (--matrix can choose {listed(others)})")
 
-    def column(name: str) -> list[Any]:
-        return [None if gap else value for value, gap in zip(data.obs[name], data.obs[name].isna(), strict=True)]
+    if chosen not in data.obsm and "feature_types" in owner.var:
+        keep_one_type(dataset, list(map(str, owner.var["feature_types"])), None, request.options.keep)
+
+    def column(name: str) -> Any:
+        values = data.obs[name]
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
+            return values.to_numpy()
+        return values.astype(object).where(values.notna(), None).tolist()
 
     request.take_fields(dataset, list(data.obs), column, USUAL_FIELDS | {"row_names": ["featurenet_name"]})
+    dataset.add_to_sheet({name: column(name) for name in data.obs if name != "featurenet_name"})
     return dataset
 
 

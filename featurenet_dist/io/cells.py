@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +15,15 @@ from featurenet_dist.errors import InputError
 
 #: Gaps in a column of numbers. In a column of names they are text like any other.
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>"])
+#: Gaps among labels, where "None" may well be a treatment.
+NO_LABEL = MISSING - {"None"} | {"[Not Available]"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 # Wider than what can be parsed: a column of "(1.5)" or "12%" must be an error, not a column of text that is left out.
 looks_numeric = re.compile(
     r"[-+−(<>~$€£ ]*(?:[.,]?\d[\d.,'\s]*+(?:[ed][-+−]?\d+)?|inf|infinity|true|false)[-%)$€£ ]*", re.IGNORECASE
 ).fullmatch
-_is_whole = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,14})(?:\.0*|,0)?|\d(?:\.\d+)?[eE]\+(?:0\d|1[0-4]))").fullmatch
+is_whole = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,14})(?:\.0*|,0)?|\d(?:\.\d+)?[eE]\+(?:0\d|1[0-4]))").fullmatch
 _may_be_thousands = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[.,]\d{3})+").fullmatch
 _has_thousands = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,'\s]\d{3})+(?:\.\d*)?").fullmatch
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -96,27 +99,28 @@ def as_labels(values: Iterable[Any]) -> np.ndarray:
     if isinstance(values, np.ndarray) and values.dtype.kind in "iub":
         return values
     cells = [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
-    present = set(cells) - MISSING
-    numbers = {cell: float(cell.replace(",", ".")) for cell in present if _is_whole(cell)}
-    meaning: dict[str, Any]
-    if present and len(numbers) == len(present) and all(map(float.is_integer, numbers.values())):
-        meaning = {cell: int(number) for cell, number in numbers.items()}
-    else:  # among words, "NA" may well be North America
-        meaning = {cell: cell for cell in cells if cell}
+    present = set(cells) - NO_LABEL
+    numbers = {cell: float(cell.replace(",", ".")) for cell in present if is_whole(cell)}
+    meaning: dict[str, Any] = {cell: int(number) for cell, number in numbers.items() if number.is_integer()}
+    if not meaning or len(meaning) < len(present - MISSING):  # 1 and 1.0 are one class among words too
+        meaning = {cell: str(meaning.get(cell, cell)) for cell in present}
     labels = [meaning.get(cell) for cell in cells]
     # NumPy's strings all have the length of the longest.
     as_objects = None in labels or max(map(len, meaning), default=0) > 100
     return np.array(labels, dtype=object if as_objects else None)
 
 
-def as_target(values: Iterable[Any]) -> np.ndarray:
+def as_target(values: Iterable[Any], decimal: str | None = None) -> np.ndarray:
     """A continuous outcome as floats. A missing one is NaN."""
     cells = [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
-    notation = find_notation(cells, ".", "The target")
+    if decimal and any("," in cell for cell in cells):
+        notation = Notation(decimal, thousands=True)
+    else:
+        notation = find_notation(cells, ".", "The target")
     target = np.empty(len(cells))
     for row, cell in enumerate(cells):
         try:
-            target[row] = notation.number(cell)
+            target[row] = math.nan if cell in NO_LABEL else notation.number(cell)
         except ValueError:
             target[row] = math.inf
         if math.isinf(target[row]):
@@ -127,11 +131,24 @@ def as_target(values: Iterable[Any]) -> np.ndarray:
     return target
 
 
-def as_values(role: str, values: Iterable[Any]) -> Any:
+def as_annotation(values: Iterable[Any]) -> np.ndarray:
+    """A column of a sample sheet: floats if it holds numbers with fractions, and otherwise as labels are held."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iubf":
+        return values
+    labels = as_labels(values)
+    if labels.dtype.kind in "OU":
+        distinct = {label for label in labels.tolist() if isinstance(label, str)}
+        if all(map(looks_numeric, distinct)) and any("." in label or "," in label for label in distinct):
+            with suppress(InputError):
+                return as_target(labels)
+    return labels
+
+
+def as_values(role: str, values: Iterable[Any], decimal: str | None = None) -> Any:
     """Cells as the `Dataset` field called `role` holds them."""
     if role == "row_names":
         return [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
-    return as_target(values) if role == "target" else as_labels(values)
+    return as_target(values, decimal) if role == "target" else as_labels(values)
 
 
 def listed(names: Iterable[Any], most: int = 5) -> str:

@@ -37,13 +37,13 @@ def convert(
     from featurenet_dist.store.matrix import ZarrRows, write_matrix
 
     if "://" not in str(location):
-        check_destination(location, [*paths, options.labels, options.groups, options.batch])
+        check_destination(location, [*paths, *options.sample_values()])
     requests = [reading.new_request(path, options, columns, streamed=True) for path in paths]
     _share_columns(requests)
     with explaining(paths[0]):
         first = reading.open_dataset(requests[0])
     whole = Dataset(None, column_names=first.column_names, supervised=first.supervised, notes=first.notes)
-    whole.companions = first.companions
+    whole.companions, whole.doubts = first.companions, first.doubts
     whole.source = str(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
     held = _fields_of(first)
     # `write_matrix` looks at these lists only after the last block.
@@ -52,19 +52,25 @@ def convert(
     }
 
     def blocks() -> Iterator[Block]:
-        n_rows, targets = 0, []
+        n_rows, targets, sheets = 0, [], []
         for request in track(requests, "Converting files", len(requests)):
             with explaining(request.location):
                 shard = first if request is requests[0] else _open_like(first, request)
                 for block in as_stream(shard.X).blocks:
                     n_rows += len(as_rows(block))
                     yield _as_float32(block, request) if float32 else block
+            sheets.append(shard.sheet)
             if shard.target is not None:
                 targets.append(shard.target)
             for role in held:
                 fields[role].extend(getattr(shard, role))
         for role in held:
             setattr(whole, role, fields[role] if role == "row_names" else as_labels(fields[role]))
+        shared = [heading for heading in first.sheet if all(heading in sheet for sheet in sheets)]
+        whole.add_to_sheet(
+            {heading: [cell for sheet in sheets for cell in sheet[heading].tolist()] for heading in shared}
+        )
+        whole.names_heading = first.names_heading
         whole.target = np.concatenate(targets) if targets else None
         reading.complete(whole, n_rows, requests[0])
         for role in fields.keys() - {"row_names"}:

@@ -1,12 +1,13 @@
 """What a reader is told, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from featurenet_dist.errors import InputError
+from featurenet_dist.io.cells import as_annotation, listed
 
 #: What a row may have besides a name. Each is a field of both classes below, and a flag.
 ANNOTATIONS = ("labels", "groups", "batch")
@@ -43,9 +44,11 @@ class ReadOptions:
     encoding: str | None = None
     #: A continuous outcome, given as `labels` is.
     target: str | None = None
+    #: The only columns that hold measurements. Here and in `ignore` and `keep`, * and ? make a pattern.
+    columns: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("ignore", "keep"):  # JSON gives lists back, and a caller may give one name
+        for name in ("ignore", "keep", "columns"):  # JSON gives lists back, and a caller may give one name
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
         if self.decimal not in (None, ".", ","):
@@ -54,6 +57,10 @@ class ReadOptions:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"There is no encoding called {self.encoding!r}. Try cp1252 or utf-16.") from None
+
+    def sample_values(self) -> list[str]:
+        """What `labels`, `groups`, `batch` and `target` name."""
+        return [wanted for role in SAMPLE_VALUES if (wanted := getattr(self, role)) is not None]
 
     def named_columns(self) -> list[str]:
         """Everything that these options call a column."""
@@ -84,6 +91,19 @@ class Dataset:
     target: np.ndarray | None = None
     #: What else is known about the rows, by heading: a sample sheet's columns, and the file's own annotations.
     sheet: dict[str, np.ndarray] = field(default_factory=dict)
+    #: What needs the user's attention, such as samples that a sheet lacks.
+    doubts: list[str] = field(default_factory=list)
+    #: Whether the file holds the samples in columns.
+    transposed: bool = False
+    #: Whether the file is a table, whose reader has followed the options on columns and orientation.
+    is_table: bool = False
+    #: The heading above the row names, and those of the columns by which sample sheets were joined.
+    names_heading: str = ""
+    joined_by: list[str] = field(default_factory=list)
+
+    def add_to_sheet(self, fields: Mapping[str, Iterable[Any]]) -> None:
+        for heading, values in fields.items():
+            self.sheet.setdefault(heading, as_annotation(values))
 
     def labelled(self) -> np.ndarray:
         """Which rows have a label."""
@@ -92,13 +112,13 @@ class Dataset:
         return np.array([label is not None for label in self.labels], dtype=bool)
 
     def describe(self) -> str:
-        """One line that lets a user catch a misread."""
+        """What was read, how, and what was left out: one line that lets a user catch a misread."""
         n_rows, n_columns = self.X.shape
         facts = [f"{n_rows} samples × {n_columns} features", *self.notes]
         if self.target is not None and np.isnan(self.target).any():
             facts.append(f"{np.isnan(self.target).sum()} without a target")
         if self.labels is None and self.target is None:
-            facts.append("no labels")
+            facts.append("no labels" + self._hint_at_labels())
         if self.labels is not None:
             labelled = self.labelled()
             facts.append(f"{len(set(self.labels[labelled].tolist()))} classes")
@@ -106,4 +126,14 @@ class Dataset:
                 facts.append(f"{n_rows - labelled.sum()} unlabelled")
         if self.supervised:
             facts.append("marked as supervised features")
-        return (f"Read {self.source}: " if self.source else "") + "; ".join(facts)
+        return (f"Read {self.source}: " if self.source else "") + "; ".join(facts + self.doubts)
+
+    def _hint_at_labels(self) -> str:
+        if self.is_table and self.column_names is None:
+            return " (see --labels first|last)"
+        choices = [
+            heading
+            for heading, values in self.sheet.items()
+            if values.dtype.kind != "f" and 1 < len(set(values.tolist())) <= len(values) / 2
+        ]
+        return f" (--labels can choose {listed(choices, 4)})" if choices else ""

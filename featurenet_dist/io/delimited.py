@@ -5,8 +5,9 @@ is slower but copes with untidy lines and knows the line of an error.
 """
 
 import csv
+import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -24,13 +25,18 @@ MAX_THREADS = 8
 
 
 class TextGrid(Grid):
-    def __init__(self, source: Source, separator: str | None = None) -> None:
-        self.source, self.name = source, str(source.path)
+    """The grid starts at `first_line`. `tidy` may rewrite each chunk of lines, but must keep their number."""
+
+    def __init__(
+        self, source: Source, separator: str | None = None, first_line: int = 1, tidy: Callable[[str], str] = str
+    ) -> None:
+        self.source, self.name, self.first_line, self.tidy = source, str(source.path), first_line, tidy
         start = next(source.chunks(2**16), "")
         if start.count("\0") > len(start) // 100 + 1:
             raise InputError(
                 f"{self.name} is not a text table, and its name does not end as a known format's does: .xlsx, "
-                ".parquet, .npy, .npz, .mtx, .svm, .mat, .h5ad, .zarr, .gz or -idx3-ubyte. Rename or convert it."
+                ".parquet, .npy, .npz, .mtx, .svm, .mat, .h5ad, .h5, .rds, .zarr, .gz or -idx3-ubyte. "
+                "Rename or convert it."
             )
         self.separator = separator or _find_separator(start)
         self.usual_decimal = "," if self.separator == ";" else "."
@@ -41,7 +47,7 @@ class TextGrid(Grid):
         return self._share_read
 
     def records(self) -> Iterator[Record]:
-        for first_line, _, chunk in self._chunks(2**16):
+        for first_line, _, chunk in self._chunks(2**16, self.first_line):
             self._share_read = self.source.share_read
             yield from self._split(first_line, chunk)
 
@@ -71,13 +77,14 @@ class TextGrid(Grid):
         if arrow:
             arrow.pa.default_memory_pool().release_unused()
 
-    def _chunks(self, size: int, from_line: int = 1) -> Iterator[tuple[int, int, str]]:
+    def _chunks(self, size: int, from_line: int) -> Iterator[tuple[int, int, str]]:
         """Each chunk, after its first line's number and its number of lines."""
         line = 1
         for chunk in self.source.chunks(size):
             if line < from_line:
                 *skipped, chunk = chunk.split("\n", from_line - line)
                 line += len(skipped)
+            chunk = self.tidy(chunk)
             if self.separator == " ":
                 chunk = "\n".join([" ".join(text.split()) for text in chunk.split("\n")])
             n_lines = chunk.count("\n")
@@ -101,7 +108,8 @@ class TextGrid(Grid):
 
 def _find_separator(start: str) -> str:
     """The separator that cuts the most numbers out of some lines below any title."""
-    lines = [line[:2000] for line in start.split("\n")[:200] if line.strip(SEPARATORS + " ")][-8:]
+    whole = [line for line in start.split("\n")[:200] if line.strip(SEPARATORS + " ")][-8:]
+    lines = [line[:2000] for line in whole]
 
     def count_numbers(separator: str) -> int:
         rows: list[list[str]] = []
@@ -113,6 +121,9 @@ def _find_separator(start: str) -> str:
         return sum(bool(looks_numeric(cell)) and len(cell.split()) == 1 for cells in cut for cell in cells)
 
     counts = {separator: count_numbers(separator) for separator in SEPARATORS}
+    # Cells may hold lists of numbers, as in 100;200;300. But a cell between semicolons or commas holds no tab.
+    if counts["\t"] > 0 and len({line.count("\t") for line in whole}) == 1 and not re.search("[,;]\t", whole[-1]):
+        counts.update(dict.fromkeys(";,|", -1))
     best = max(SEPARATORS, key=counts.__getitem__)  # on a tie, commas are decimal marks
     # Spaces also occur in names and after other separators, so they must do far better.
     lines = [" ".join(line.split()) for line in lines]

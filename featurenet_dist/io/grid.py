@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ import numpy as np
 from featurenet_dist.errors import InputError
 from featurenet_dist.io.cells import Notation, as_text, listed, looks_numeric
 from featurenet_dist.io.stream import VALUES_PER_BLOCK
+
+MOST_WORDED_CELLS = 5_000_000
 
 
 class Record(NamedTuple):
@@ -38,6 +40,16 @@ class Layout:
     text_columns: set[int]
     notation: Notation
     notes: list[str]
+    #: The columns that the format says are no measurements, and the one that it says names the rows.
+    declared: set[int] = field(default_factory=set)
+    index: int | None = None
+    #: Whether the format also says that every row is a feature, and every other column a sample.
+    is_framed: bool = False
+    #: If given, a line with a word among its numbers is no error: it is kept here, and reads as gaps.
+    worded: dict[int, Record] | None = None
+
+    def first_cells(self, column: int) -> list[str]:
+        return [cells[column] if column < len(cells) else "" for _, cells in self.head]
 
     @property
     def first_line(self) -> int:
@@ -59,6 +71,9 @@ class Grid(ABC):
     def records(self) -> Iterator[Record]:
         """The rows that are not blank, from the top."""
 
+    def declare(self, layout: Layout) -> None:  # noqa: B027 (most formats declare nothing)
+        """Add what the format says about its columns."""
+
     def share_read(self) -> float:
         return 1.0
 
@@ -77,10 +92,19 @@ class Grid(ABC):
         for record in records:
             self.check_width(record, layout)
             lines.append(record.line)
-            rows.append(self.numbers(record, layout, numeric))
+            rows.append(self._numbers_or_gaps(record, layout, numeric))
             for column in textual:
                 text[column].append(as_text(record.cells[column]))
         return Part(lines, np.array(rows).reshape(len(rows), len(numeric)), text)
+
+    def _numbers_or_gaps(self, record: Record, layout: Layout, columns: Sequence[int]) -> np.ndarray:
+        if layout.worded is None or len(layout.worded) * layout.width > MOST_WORDED_CELLS:
+            return self.numbers(record, layout, columns)
+        try:
+            return layout.notation.numbers([record.cells[column] for column in columns])
+        except ValueError:
+            layout.worded[record.line] = record
+            return np.full(len(columns), np.nan)
 
     def check_width(self, record: Record, layout: Layout) -> None:
         if len(record.cells) < layout.width or not is_blank(record.cells[layout.width :]):

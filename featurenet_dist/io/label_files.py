@@ -1,179 +1,209 @@
-"""Labels, groups or batches in a file or sheet of their own."""
+"""Open the file or sheet that holds labels, groups, batches or a target."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from featurenet_dist.errors import InputError, suggestion
-from featurenet_dist.io.cells import as_text, as_values, is_word, listed
+from featurenet_dist.errors import InputError
+from featurenet_dist.io.arrow_grids import PARQUET, open_parquet
+from featurenet_dist.io.cells import MISSING, as_text, is_word, listed
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.delimited import TextGrid
-from featurenet_dist.io.grid import Grid
+from featurenet_dist.io.grid import Grid, Record
 from featurenet_dist.io.idx import is_idx, read_idx
 from featurenet_dist.io.limits import check_bytes
-from featurenet_dist.io.roles import HEADINGS, Columns, is_label_name, is_row_name
+from featurenet_dist.io.sample_sheet import SampleSheet
 from featurenet_dist.io.source import Source, explaining, format_suffix
-from featurenet_dist.io.typed_grids import WORKBOOKS, ParquetGrid, SheetGrid, open_sheets
+from featurenet_dist.io.typed_grids import WORKBOOKS, SheetGrid, open_sheets
 
-
-@dataclass
-class LabelTable:
-    """Columns of text, each with its first cell, which may be a heading."""
-
-    name: str
-    columns: list[list[str]]
-    #: The heading of the column of values, where the user gave it.
-    wanted: str | None = None
-
-    def fits(self, names: Sequence[str] | None, count: int) -> bool:
-        """Whether this lists those samples: by name if it can be told, and otherwise by their number."""
-        if names is not None and len(self.columns) > 1:
-            return self._key(names) is not None
-        return len(self.columns[0]) - count in (0, 1)
-
-    def values_for(self, dataset: Dataset, count: int, role: str) -> np.ndarray:
-        names = dataset.row_names if len(self.columns) > 1 else None
-        key = None if names is None else self._key(names)
-        if names is not None and key is None:
-            raise InputError(
-                f"No column of {self.name} holds the samples' names, which are {listed(names, 3)}. "
-                "Use the same names in both, or give a file of one column to match by position."
-            )
-        values = self.columns[self._value_column(key, role)]
-        if names is None or key is None:
-            values = self._by_position(values, count, dataset.notes)
-        else:
-            values = self._by_name(self.columns[key], values, names)
-        dataset.notes.append(f"{role} from {self.name}, by {'position' if key is None else 'name'}")
-        return as_values(role, values)
-
-    def _key(self, names: Sequence[str]) -> int | None:
-        known = set(names)
-        shared = [len(known.intersection(column)) for column in self.columns]
-        best = shared.index(max(shared))
-        return best if 2 * shared[best] > min(len(known), len(self.columns[best]) - 1) else None
-
-    def _value_column(self, key: int | None, role: str) -> int:
-        headings = [column[0] for column in self.columns]
-        if self.wanted is not None:
-            if (found := Columns(headings, len(headings), self.name).find(self.wanted)) is None:
-                raise InputError(f"{self.name} has no column {self.wanted!r}. {suggestion(self.wanted, headings)}")
-            return found
-        others = [column for column in range(len(headings)) if column != key]
-        if len(others) == 2 and key is None and len(set(self.columns[0])) == len(self.columns[0]):
-            return 1  # after names, which the data lacks
-        is_usual = is_label_name if role in ("labels", "target") else HEADINGS[role].__eq__
-        usual = [column for column in others if is_usual(headings[column])]
-        if len(usual or others) != 1:
-            raise InputError(f"{self.name} has the columns {listed(headings)}. Choose one with --{role} FILE:COLUMN.")
-        return (usual or others)[0]
-
-    def _by_position(self, values: list[str], count: int, notes: list[str]) -> list[str]:
-        first, *rest = values
-        could_be_heading = is_word(first) and first not in rest
-        is_heading = could_be_heading and (
-            is_label_name(first) or first == self.wanted or (len(rest) > 1 and not any(map(is_word, rest)))
-        )
-        # pandas heads an unnamed column with 0, and leaves the cell above its index empty.
-        if is_heading or (len(rest) == count and (could_be_heading or not self.columns[0][0])):
-            values = rest
-        if len(values) != count:
-            raise InputError(f"{self.name} has {len(values)} values for {count} samples. Give one for each sample.")
-        if could_be_heading and values is not rest and 2 * len(set(rest)) <= len(rest):
-            notes.append(f"{first!r} is the first sample's value, not a heading, though no other sample has it")
-        return values
-
-    def _by_name(self, keys: list[str], values: list[str], names: Sequence[str]) -> list[str]:
-        known = set(names)
-        if keys[0] not in known and (is_row_name(keys[0], 0) or values[0] not in values[1:]):
-            keys, values = keys[1:], values[1:]
-        if keys == list(names):
-            return values
-        by_name = dict(zip(keys, values, strict=True))
-        for fault, which in [
-            ("lacks the samples", [name for name in names if name not in by_name]),
-            ("lists samples that are not in the data:", [key for key in keys if key not in known]),
-            ("gives two values for", [key for key, value in zip(keys, values, strict=True) if by_name[key] != value]),
-        ]:
-            if which:
-                raise InputError(f"{self.name} {fault} {listed(which)}. Make the two lists of samples agree.")
-        return [by_name[name] for name in names]
+#: A sheet's header is among its first lines, below any title.
+HEADER_LINES = 40
 
 
 class LabelFiles:
     """Finds what `--labels` and its kin name: FILE, FILE:COLUMN, or a sheet or column elsewhere in the workbook."""
 
-    def __init__(self, encoding: str | None) -> None:
-        self.encoding = encoding
+    def __init__(self, encoding: str | None, decimal: str | None = None) -> None:
+        self.encoding, self.decimal = encoding, decimal
         #: The data's workbook, without the sheet of data.
         self.sheets: list[SheetGrid] = []
+        self._opened: dict[str, SampleSheet] = {}
 
     def has(self, wanted: str) -> bool:
         return bool(file_of(wanted) or self._in_sheets(wanted))
 
-    def open(self, wanted: str, dataset: Dataset) -> LabelTable:
-        if table := self._in_sheets(wanted):
-            return table
+    def open(self, wanted: str, dataset: Dataset | None = None) -> SampleSheet:
+        """The sheet, which becomes one of the `dataset`'s companions."""
+        if wanted not in self._opened:
+            self._opened[wanted] = sheet = self._in_sheets(wanted) or self._read(wanted)
+            sheet.decimal = self.decimal or sheet.decimal
+        if dataset is not None and (path := file_of(wanted)) and str(path) not in dataset.companions:
+            dataset.companions.append(str(path))
+        return self._opened[wanted]
+
+    def _read(self, wanted: str) -> SampleSheet:
         path = file_of(wanted)
         assert path is not None
-        column = None if Path(wanted) == path else wanted.rpartition(":")[2]
-        dataset.companions.append(str(path))
+        column, suffix = column_of(wanted), format_suffix(path)
         with explaining(path):
-            if is_idx(path) or format_suffix(path) == ".npy":
+            if is_idx(path) or suffix == ".npy":
                 array = read_idx(Source(path)) if is_idx(path) else np.load(path, mmap_mode="r")
                 if array.size != max(array.shape, default=0):
                     raise InputError(f"{path} has the shape {array.shape}. Give one value for each sample.")
-                return LabelTable(str(path), [[as_text(value) for value in array.ravel().tolist()]])
-            return _as_table(self._grid(path, dataset), column)
+                return SampleSheet(str(path), [[as_text(value) for value in array.ravel().tolist()]])
+            if suffix == ".cls":
+                return read_cls(Source(path, self.encoding), column)
+            if suffix in WORKBOOKS:
+                sheets = open_sheets(path)
+                return _among(sheets, column or "") or _as_sheet(sheets[0], column)
+            if suffix in PARQUET:
+                return _as_sheet(open_parquet(path), column)
+            source = Source(path, self.encoding)
+            return _as_sheet(TextGrid(source, _find_separator(source)), column)
 
-    def _grid(self, path: Path, dataset: Dataset) -> Grid:
-        if format_suffix(path) in WORKBOOKS:
-            return open_sheets(path)[0]
-        if format_suffix(path) == ".parquet":
-            return ParquetGrid(path)
-        source = Source(path, self.encoding)
-        lines = [line for line in next(source.chunks(2**12), "").split("\n") if line.strip()]
-        # A space is more often part of a label than a separator: "T cell".
-        separator = next((mark for mark in "\t;," if all(mark in line for line in lines[-5:])), "\t")
-        names = {*(dataset.row_names or ()), *(dataset.column_names or ())}
-        after_names = [separator not in line and " " in line and line.split()[0] in names for line in lines[1:]]
-        return TextGrid(source, " " if after_names and all(after_names) else separator)
-
-    def _in_sheets(self, wanted: str) -> LabelTable | None:
-        title, _, column = wanted.rpartition(":")
-        for sheet in self.sheets:
-            if sheet.title.casefold() in (wanted.casefold(), title.casefold()):
-                return _as_table(sheet, column if sheet.title.casefold() == title.casefold() else None)
-        for sheet in self.sheets:
-            _, headings = next(sheet.records())
-            if wanted.casefold() in (as_text(cell).casefold() for cell in headings):
-                return _as_table(sheet, wanted)
-        return None
+    def _in_sheets(self, wanted: str) -> SampleSheet | None:
+        return _among(self.sheets, wanted)
 
 
 def file_of(wanted: str) -> Path | None:
-    """The file in FILE or FILE:COLUMN, if there is one."""
-    return next((Path(name) for name in (wanted, wanted.rpartition(":")[0]) if name and Path(name).is_file()), None)
+    """The file in FILE or FILE:COLUMN, if there is one. The column's name may hold colons too."""
+    ends = [len(wanted), *(colon.start() for colon in reversed(list(re.finditer(":", wanted))))]
+    return next((Path(wanted[:end]) for end in ends if end and Path(wanted[:end]).is_file()), None)
 
 
-def _as_table(grid: Grid, wanted: str | None) -> LabelTable:
-    rows: dict[int, list[str]] = {}
+def column_of(wanted: str) -> str | None:
+    """The column in FILE:COLUMN."""
+    path = file_of(wanted)
+    colons = (colon.start() for colon in re.finditer(":", wanted))
+    return next((wanted[end + 1 :] for end in colons if Path(wanted[:end]) == path), None)
+
+
+def read_cls(source: Source, wanted: str | None = None) -> SampleSheet:
+    """GenePattern's and GSEA's file of classes, or of `#numeric` profiles."""
+    lines = [cells for _, line in source.lines() if (cells := line.replace('"', "").replace("#", "# ").split())]
+    name = str(source.path)
+    if lines[0][-1].lower() == "numeric":
+        columns = [[" ".join(title[1:]), *values] for title, values in zip(lines[1::2], lines[2::2], strict=True)]
+        return SampleSheet(name, columns, wanted)
+    classes = lines[1][1:] if lines[1][0] == "#" else []
+    values = [value for line in lines[1 + bool(classes) :] for value in line]
+    if len(values) != int(lines[0][0]):
+        raise InputError(f"{name} declares {lines[0][0]} samples but lists {len(values)}. Correct its first line.")
+    used, doubts = list(dict.fromkeys(values)), []
+    if classes and not set(used) <= set(classes):
+        # GenePattern numbers the classes from 0. GSEA names them in the order in which they first appear.
+        meaning = dict(zip(used, classes, strict=False))
+        by_number = {str(number): title for number, title in enumerate(classes)}
+        if set(used) <= by_number.keys() and by_number != meaning:
+            meaning = by_number
+            doubts.append(f"in {name}, 0 is read as {classes[0]!r}, though GSEA would give that name to {used[0]}")
+        if len(meaning) < len(used):
+            raise InputError(f"{name} names the classes {listed(classes)} but uses {listed(used)}. Make them agree.")
+        values = [meaning[value] for value in values]
+    return SampleSheet(name, [["class", *values]], doubts=doubts)
+
+
+def _among(sheets: list[SheetGrid], wanted: str) -> SampleSheet | None:
+    """SHEET, SHEET:COLUMN or COLUMN in a workbook."""
+    title, _, column = wanted.rpartition(":")
+    for sheet in sheets:
+        if sheet.title.casefold() in (wanted.casefold(), title.casefold()):
+            return _as_sheet(sheet, column if sheet.title.casefold() == title.casefold() else None)
+    for sheet in sheets if wanted else ():
+        for _, (_, cells) in zip(range(HEADER_LINES), sheet.records(), strict=False):
+            if _holds(list(map(as_text, cells)), wanted):
+                return _as_sheet(sheet, wanted)
+            if sum(cell != "" for cell in cells) > 1 and not _is_comment(as_text(cells[0])):
+                break
+    return None
+
+
+def _find_separator(source: Source) -> str:
+    lines = [line for line in next(source.chunks(2**14), "").split("\n") if line.strip()]
+    lines = [line for line in lines if not _is_comment(line)] or lines
+    last = lines[-9:]
+    if marks := [mark for mark in "\t;," if 2 * sum(mark in line for line in last) > len(last)]:
+        # A cell may hold a list, such as a lineage with semicolons. The header holds none.
+        in_header = [mark for mark in marks if mark in lines[0]]
+        if in_header or "\t" in marks or all(marks[0] in line for line in last[-5:]):
+            return (in_header or marks)[0]
+    # A space is more often part of a label, as in "T cell", than a separator. But names all differ.
+    rows = [line.split() for line in lines]
+    is_table = len({len(row) for row in rows[1:]}) <= 1 and len({row[0] for row in rows}) == len(rows)
+    return " " if is_table and rows and len(rows[-1]) > 1 else "\t"
+
+
+def _is_comment(start: str) -> bool:
+    """Not a sample such as #12, nor a spreadsheet's #N/A."""
+    return start.startswith("#") and not start[1:2].isdecimal() and not start.startswith("#N/A")
+
+
+def _holds(cells: list[str], wanted: str) -> bool:
+    return wanted.casefold() in (cell.lstrip("# ").casefold() for cell in cells)
+
+
+def _as_sheet(grid: Grid, wanted: str | None) -> SampleSheet:
+    records = []
     for line, cells in grid.records():
-        rows[line] = [as_text(cell) for cell in cells]
-        if len(rows) % 2**16 == 0:
-            check_bytes(100 * len(rows) * len(cells) / grid.share_read(), grid.name)
-    if not rows:
+        records.append(Record(line, [as_text(cell) for cell in cells]))
+        if len(records) % 2**16 == 0:
+            check_bytes(100 * len(records) * len(cells) / grid.share_read(), grid.name)
+    if not records:
         raise InputError(f"{grid.name} is empty.")
-    table, width = list(rows.values()), len(rows[max(rows)])
-    if len(table) == 1:  # one line of labels
-        return LabelTable(grid.name, table, wanted)
-    if width == 1:  # here a blank line is a missing label
-        table = [rows.get(line, [""]) for line in range(min(rows), max(rows) + 1)]
-    if len(table[0]) == width - 1:  # R writes no heading above the row names
-        table[0] = ["", *table[0]]
-    for line, cells in zip(rows, table, strict=False):
-        if len(cells) != width:
-            raise InputError(f"{grid.name}, {grid.line_word} {line} has {len(cells)} cells, but the last has {width}.")
-    return LabelTable(grid.name, [list(column) for column in zip(*table, strict=True) if any(column)], wanted)
+    decimal = "," if grid.usual_decimal == "," else None
+    if len(records) == 1:  # one line of labels
+        return SampleSheet(grid.name, [list(records[0].cells)], wanted, decimal)
+
+    comments = [record for record in records if _is_comment(record.cells[0])]
+    if 2 * len(comments) > len(records) > 2 * HEADER_LINES:  # then they are names or labels, such as colours
+        comments = []
+    skipped = {line for line, _ in comments}
+    records = [record for record in records if record.line not in skipped] or records
+    width = Counter(len(cells) for _, cells in reversed(records)).most_common(1)[0][0]
+    if width == 1 and all(len(cells) == 1 for _, cells in records):  # here a blank line is a missing label
+        cell_of = {line: cells[0] for line, cells in records}
+        lines = range(records[0].line, records[-1].line + 1)
+        return SampleSheet(
+            grid.name, [[cell_of.get(line, "") for line in lines if line not in skipped]], wanted, decimal
+        )
+
+    table = _from_header(records, comments, width, wanted)
+    width = len(table[0].cells)
+    for line, cells in table:
+        if any(cells[width:]):
+            raise InputError(f"{grid.name}, {grid.line_word} {line} has {len(cells)} cells, but the first has {width}.")
+    rows = [[*cells[:width], *[""] * (width - len(cells))] for _, cells in table]
+    columns = [list(column) for column in zip(*rows, strict=True) if any(column)]
+    if wanted and wanted not in rows[0]:
+        wanted = wanted.lstrip("# ")
+    return SampleSheet(grid.name, columns, wanted, decimal)
+
+
+def _from_header(records: list[Record], comments: list[Record], width: int, wanted: str | None) -> list[Record]:
+    """The table without any title. Its header may be written as a comment, as QIIME's `#SampleID` is."""
+
+    def is_title(cells: list[str]) -> bool:
+        n_filled = sum(map(bool, cells))
+        return len(cells) < width - 1 or (n_filled == 1 and width > 2 and bool(cells[0]))
+
+    first = records[:HEADER_LINES]
+    starts = [
+        i for i, (_, cells) in enumerate(first) if wanted and _holds(list(cells), wanted) and not is_title(list(cells))
+    ]
+    starts += [i for i, (_, cells) in enumerate(first) if not is_title(list(cells))]
+    (line, top), *body = records[starts[0] if starts else 0 :]
+    if len(top) == width - 1 and all(len(cells) == width for _, cells in body):  # R writes no heading above row names
+        top = ["", *top]
+    above = [record for record in comments if record.line < line and sum(map(bool, record.cells)) >= max(2, width - 1)]
+    if wanted and is_word(wanted) and wanted not in ("first", "last"):
+        above = [record for record in above if _holds(list(record.cells), wanted) and not _holds(list(top), wanted)]
+    elif not any(
+        cell not in MISSING and any(cell in cells[i : i + 1] for _, cells in body) for i, cell in enumerate(top)
+    ):
+        above = []  # no cell of the first line comes again below it, so that is the header
+    if not above:
+        return [Record(line, top), *body]
+    corner, *others = above[0].cells
+    return [Record(above[0].line, [corner.lstrip("# "), *others]), Record(line, top), *body]

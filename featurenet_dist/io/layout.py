@@ -11,7 +11,8 @@ from featurenet_dist.errors import InputError
 from featurenet_dist.io.cells import MISSING, Notation, as_text, find_notation, is_word, listed, looks_numeric
 from featurenet_dist.io.dataset import ReadOptions
 from featurenet_dist.io.grid import Grid, Layout, Record
-from featurenet_dist.io.roles import is_label_name, is_row_name
+from featurenet_dist.io.roles.evidence import lies_far
+from featurenet_dist.io.roles.headings import is_label_name, is_row_name, names_features
 
 HEAD_RECORDS = range(8, 200)
 HEAD_CELLS = 30_000
@@ -35,14 +36,7 @@ def find_layout(grid: Grid, options: ReadOptions, known_names: Collection[str] =
         first = Record(first.line, ["", *first.cells])
     text_columns = find_text_columns([cells for _, cells in rest or [first]])
 
-    if options.decimal:
-        notation = Notation(options.decimal, thousands=True)
-    else:
-        rows = (cells for _, cells in stored[n_titles + bool(rest) :])
-        written = [
-            cell for cells in rows for i, cell in enumerate(cells) if i not in text_columns and type(cell) is str
-        ]
-        notation = find_notation(written, grid.usual_decimal, grid.name)
+    notation = _find_notation(grid, stored[n_titles + bool(rest) :], text_columns, options)
 
     has_header = grid.has_schema or options.header
     if has_header is None:
@@ -64,6 +58,23 @@ def find_layout(grid: Grid, options: ReadOptions, known_names: Collection[str] =
     width = max(_filled_width(first.cells), min(width, len(first.cells)))
     names = [first.cells[0].removeprefix("# "), *first.cells[1:width]]  # NumPy writes its header as a comment
     return Layout(width, names, rest, text_columns, notation, _about(titles))
+
+
+def declared_layout(grid: Grid, names: list[str], declared: set[int], options: ReadOptions) -> Layout:
+    """For a format that gives the header itself, so that the grid holds only rows of data."""
+    head = [Record(line, [as_text(cell) for cell in cells]) for line, cells in _first_records(grid)]
+    if not head:
+        raise InputError(f"{grid.name} has a header but no rows of data.")
+    text_columns = find_text_columns([cells for _, cells in head])
+    notation = _find_notation(grid, head, text_columns | declared, options)
+    return Layout(len(names), names, head, text_columns, notation, [], declared)
+
+
+def _find_notation(grid: Grid, rows: Sequence[Record], text_columns: set[int], options: ReadOptions) -> Notation:
+    if options.decimal:
+        return Notation(options.decimal, thousands=True)
+    written = [cell for _, cells in rows for i, cell in enumerate(cells) if i not in text_columns and type(cell) is str]
+    return find_notation(written, grid.usual_decimal, grid.name)
 
 
 def find_text_columns(rows: Sequence[Sequence[str]]) -> set[int]:
@@ -132,10 +143,19 @@ def _is_header(first: Record, rest: Sequence[Record], text_columns: set[int], no
         return True
     # A class may be called "y" or "target": then it is also among the cells below.
     for column, cell in enumerate(first.cells[: len(rest[0].cells) if rest else None]):
-        if not looks_numeric(cell) and (is_row_name(cell, column) or is_label_name(cell)):
+        if not looks_numeric(cell) and (is_row_name(cell, column) or is_label_name(cell) or names_features(cell)):
             below = [cells[column] for _, cells in rest if column < len(cells)]
             if cell not in below and (cell or column in text_columns or below[:2] in (["0", "1"], ["1", "2"])):
                 return True
+    # Above a column of a few codes, such as the calls A and P, a word that is none of them is a heading.
+    coded = {column: {cells[column] for _, cells in rest if column < len(cells)} for column in text_columns}
+    coded = {
+        column: codes for column, codes in coded.items() if 4 * len(codes) <= len(rest) and column < len(first.cells)
+    }
+    if len(coded) > 2 and all(
+        is_word(first.cells[column]) and first.cells[column] not in coded[column] for column in coded
+    ):
+        return True
     doubt = f"mixes numbers with words such as {words[0]!r}" if words else ""
     if not words:
         if len(columns) > 2 and [first.cells[column] for column in columns] == list(map(str, range(len(columns)))):
@@ -170,5 +190,4 @@ def _looks_like_axis(rows: Sequence[Sequence[str]], notation: Notation) -> bool:
         return True
     if len(rows) < 5:
         return False
-    below = np.nan_to_num([values(cells) for cells in rows[1:]], posinf=0, neginf=0)
-    return bool(np.mean(abs(first - below.mean(axis=0)) > 5 * np.ptp(below, axis=0)) > 0.8)
+    return lies_far(first, np.array([values(cells) for cells in rows[1:]]))

@@ -1,4 +1,4 @@
-"""Matrix Market, svmlight, MATLAB and IDX files."""
+"""svmlight, MATLAB and IDX files."""
 
 import io
 import re
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from featurenet_dist.errors import InputError, import_extra
-from featurenet_dist.io.cells import as_labels
+from featurenet_dist.io.cells import as_values
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.idx import read_idx
 from featurenet_dist.io.limits import check_bytes, check_shape
@@ -35,35 +35,6 @@ def read_images(request: Request) -> Dataset:
         dataset.companions.append(str(twin))
     request.take_fields(dataset, (), str, {})
     return dataset
-
-
-def read_matrix_market(request: Request) -> Dataset:
-    from scipy.io import mminfo, mmread
-
-    source = request.source()
-    source.check_expansion()
-    with source.open() as file:
-        n_rows, n_columns, n_entries, *_ = mminfo(io.BytesIO(file.read(2**20)))
-    check_shape((n_rows, n_columns), request.path)
-    check_bytes(28 * n_entries + 8 * n_rows, request.path)  # as coordinates, then as CSR
-    with source.open() as file:
-        # SciPy reads a plain file fastest by its name.
-        dataset = Dataset(as_block(mmread(request.path if request.path.suffix == ".mtx" else file, spmatrix=False)))
-    # Cell Ranger writes genes × cells, and their names beside them.
-    barcodes, genes = (_names_beside(request.path, names) for names in (["barcodes"], ["features", "genes"]))
-    if barcodes and genes and (len(genes), len(barcodes)) == dataset.X.shape:
-        dataset.row_names, dataset.column_names = genes, barcodes
-        if request.options.transpose is None:
-            dataset = Dataset(as_block(dataset.X.T), barcodes, genes, notes=["samples in columns, named by barcodes"])
-    request.take_fields(dataset, (), str, {})
-    return dataset
-
-
-def _names_beside(matrix: Path, stems: list[str]) -> list[str]:
-    paths = [matrix.with_name(matrix.name.replace("matrix.mtx", f"{stem}.tsv")) for stem in stems]
-    path = next((path for path in paths if path != matrix and path.is_file()), None)
-    chunks = Source(path).chunks(2**20) if path else ()
-    return [line.partition("\t")[0] for chunk in chunks for line in chunk.splitlines()]
 
 
 def is_svmlight(source: Source) -> bool:
@@ -96,6 +67,11 @@ def read_svmlight(request: Request) -> Dataset:
         raise InputError(f"{request.path} numbers its columns, but the model has names such as {names[0]!r}.")
     columns = np.array(names, dtype=np.int64)
 
+    # The first field is the label, unless `--target label` says that it is continuous.
+    role = "labels" if request.options.labels is None else None
+    if request.options.target in ("label", "first"):
+        role, request = "target", request.with_options(target=None)
+
     def blocks() -> Iterator[Block]:
         labels, n_unknown = [], 0
         for chunk in source.chunks(2**24):
@@ -104,12 +80,13 @@ def read_svmlight(request: Request) -> Dataset:
             labels.append(y)
             yield (block := as_block(X[:, columns]))
             n_unknown += X.nnz - block.nnz
-        if request.options.labels is None:
-            dataset.labels = as_labels(np.concatenate(labels))
+        if role:
+            setattr(dataset, role, as_values(role, np.concatenate(labels)))
         dataset.notes += [f"left out {n_unknown} values in columns that the model lacks"] * bool(n_unknown)
 
     dataset = Dataset(Stream(blocks(), len(names)), column_names=names, notes=["svmlight"])
-    dataset.labels = PENDING if request.options.labels is None else None
+    if role:
+        setattr(dataset, role, PENDING)
     request.take_fields(dataset, (), str, {})
     return dataset
 
@@ -133,11 +110,17 @@ class _Variables:
     """MATLAB's formats before version 7.3."""
 
     def __init__(self, path: Path) -> None:
-        from scipy.io import whosmat
+        from scipy.io.matlab import varmats_from_mat, whosmat
 
         self.path = path
+        try:
+            listing = whosmat(str(path), appendmat=False)
+        except TypeError:  # a string, table or other object has no shape, so list the variables one by one
+            check_bytes(path.stat().st_size, path)
+            with path.open("rb") as file:
+                listing = [entry for name, part in varmats_from_mat(file) if name != "None" for entry in whosmat(part)]
         #: Each variable's shape and MATLAB class.
-        self.found = {name: (shape, kind) for name, shape, kind in whosmat(str(path), appendmat=False)}
+        self.found = {name: (shape, kind) for name, shape, kind in listing if name != "__function_workspace__"}
 
     def load(self, name: str) -> Any:
         from scipy.io import loadmat

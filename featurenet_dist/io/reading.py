@@ -10,18 +10,29 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.io import annotated, matrix_files, numpy_files, table_formats
-from featurenet_dist.io.cells import MISSING, as_values, listed
+from featurenet_dist.io import (
+    annotated,
+    arff,
+    expression_tables,
+    matrix_files,
+    numpy_files,
+    r_files,
+    table_formats,
+    tenx,
+)
+from featurenet_dist.io.arrow_grids import PARQUET, parquet_parts
+from featurenet_dist.io.cells import as_values, listed
+from featurenet_dist.io.columns import Columns
 from featurenet_dist.io.dataset import FLAGS, SAMPLE_VALUES, Dataset, ReadOptions
 from featurenet_dist.io.documents import read_documents
 from featurenet_dist.io.idx import is_idx
-from featurenet_dist.io.label_files import LabelFiles
+from featurenet_dist.io.label_files import LabelFiles, column_of, file_of
 from featurenet_dist.io.limits import check_shape
 from featurenet_dist.io.marks import is_supervised
 from featurenet_dist.io.request import Request
-from featurenet_dist.io.roles import Columns
+from featurenet_dist.io.roles.leaks import copies_of_answer, group_by_individual
 from featurenet_dist.io.source import COMPRESSIONS, explaining, format_suffix
-from featurenet_dist.io.stream import PENDING, Stream, as_block, as_stream, loaded, select_columns, width
+from featurenet_dist.io.stream import PENDING, Stream, as_block, as_stream, keep_columns, loaded, width
 from featurenet_dist.io.typed_grids import WORKBOOKS
 from featurenet_dist.io.word2vec import WORD2VEC, read_word2vec
 from featurenet_dist.rows import Block, as_rows
@@ -34,18 +45,18 @@ SEEKING_READERS: dict[str, Reader] = {
     ".npz": numpy_files.read_npz,
     ".mat": matrix_files.read_matlab,
     ".h5ad": annotated.read_h5ad,
-    ".parquet": table_formats.read_parquet,
-    ".pq": table_formats.read_parquet,
+    **dict.fromkeys((".h5", ".hdf5"), tenx.read_hdf5),
+    **dict.fromkeys(PARQUET, table_formats.read_parquet),
     **dict.fromkeys(WORKBOOKS, table_formats.read_workbook),
 }
 READERS: dict[str, Reader] = {
     **SEEKING_READERS,
-    ".mtx": matrix_files.read_matrix_market,
+    ".mtx": tenx.read_matrix_market,
+    ".arff": arff.read_arff,
+    **dict.fromkeys(r_files.R_FILES, r_files.read_r),
     **dict.fromkeys(matrix_files.SVMLIGHT, matrix_files.read_svmlight),
     **dict.fromkeys(WORD2VEC, read_word2vec),
 }
-#: These follow the options on columns and orientation themselves.
-TABLE_READERS = (table_formats.read_text, table_formats.read_workbook, table_formats.read_parquet)
 NO_OPTIONS = ReadOptions()
 
 
@@ -61,9 +72,11 @@ def read(path: str | Path, options: ReadOptions = NO_OPTIONS, columns: Sequence[
             dataset.X = dataset.X.stack(path)
     check_shape(dataset.X.shape, path)
     as_rows(dataset.X)  # refuses what is not real numbers
-    if options.transpose is None and _labels_fit_columns(dataset, request):
+    if options.transpose is None and not dataset.transposed and _labels_fit_columns(dataset, request):
         return read(path, replace(options, transpose=True), columns)
     complete(dataset, dataset.X.shape[0], request)
+    if dataset.is_table and columns is None and isinstance(dataset.X, np.ndarray):
+        _leave_out_answers(dataset, options)
     return dataset
 
 
@@ -71,7 +84,19 @@ def new_request(
     path: str | Path, options: ReadOptions, columns: Sequence[str] | None = None, streamed: bool = False
 ) -> Request:
     names = None if columns is None else [str(name) for name in columns]
-    return Request(str(path), options, names, streamed, LabelFiles(options.encoding))
+    options = with_own_columns(options, path)
+    return Request(str(path), options, names, streamed, LabelFiles(options.encoding, options.decimal))
+
+
+def with_own_columns(options: ReadOptions, path: str | Path) -> ReadOptions:
+    """FILE:COLUMN, where the file is the data itself, names one of its own columns."""
+    for role in SAMPLE_VALUES:
+        wanted = getattr(options, role)
+        if wanted is not None and (file := file_of(wanted)) and Path(path).is_file() and file.samefile(path):
+            if (column := column_of(wanted)) is None:
+                raise InputError(f"--{role} {wanted} names the data itself. Name one of its columns instead.")
+            options = replace(options, **{role: column})  # type: ignore[arg-type]
+    return options
 
 
 def choose_reader(request: Request) -> Reader:
@@ -81,7 +106,9 @@ def choose_reader(request: Request) -> Reader:
     if not path.exists():
         raise InputError(f"There is no file {path}. Check its name and folder.")
     if path.is_dir():
-        return read_documents
+        if suffix in PARQUET or parquet_parts(path):
+            return table_formats.read_parquet
+        return tenx.read_folder if tenx.matrices_in(path) else read_documents
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device, which cannot be read twice. Save the data to a file.")
     if not path.stat().st_size:
@@ -92,17 +119,21 @@ def choose_reader(request: Request) -> Reader:
         return READERS[suffix]
     if is_idx(path):
         return matrix_files.read_images
-    return matrix_files.read_svmlight if matrix_files.is_svmlight(request.source()) else table_formats.read_text
+    start = next(request.source().chunks(2**16), "")
+    if arff.is_arff(start):
+        return arff.read_arff
+    if matrix_files.is_svmlight(request.source()):
+        return matrix_files.read_svmlight
+    return expression_tables.find_reader(start) or table_formats.read_text
 
 
 def open_dataset(request: Request) -> Dataset:
     """What the file itself holds. `X` may be a `Stream`."""
-    reader = choose_reader(request)
-    dataset = reader(request)
+    dataset = choose_reader(request)(request)
     dataset.source = request.location
-    if reader not in TABLE_READERS:
-        if request.options.transpose:
-            _transpose(dataset)
+    if request.options.transpose not in (None, dataset.transposed):
+        _transpose(dataset)
+    if not dataset.is_table:
         _take_columns(dataset, request)
     dataset.supervised |= is_supervised(dataset.column_names)
     if request.columns is not None:
@@ -122,7 +153,19 @@ def complete(dataset: Dataset, n_rows: int, request: Request) -> None:
                 "Give one for each sample, or add --transpose if samples are in columns."
             )
     if dataset.labels is not None and dataset.labels.dtype.kind in "OU":
-        dataset.notes += _doubts_about({label for label in dataset.labels.tolist() if isinstance(label, str)})
+        dataset.doubts += _doubts_about({label for label in dataset.labels.tolist() if isinstance(label, str)})
+    dataset.sheet = {heading: values for heading, values in dataset.sheet.items() if len(values) == n_rows}
+    group_by_individual(dataset)
+
+
+def _leave_out_answers(dataset: Dataset, options: ReadOptions) -> None:
+    columns = Columns(dataset.column_names, dataset.X.shape[1], dataset.source)
+    copies = set(copies_of_answer(dataset.X, dataset))
+    for entry in columns.entries(options.keep):
+        copies -= {*columns.find_all(entry), *columns.matching(entry)}
+    if copies:
+        dataset.doubts += columns.left_out({"the answer under another name: see --keep": copies})
+        keep_columns(dataset, [column for column in range(columns.width) if column not in copies])
 
 
 def _labels_fit_columns(dataset: Dataset, request: Request) -> bool:
@@ -130,10 +173,17 @@ def _labels_fit_columns(dataset: Dataset, request: Request) -> bool:
     n_rows, n_columns = dataset.X.shape
     if dataset.labels is not None:
         return len(dataset.labels) == n_columns != n_rows
-    if request.options.labels is None:
+    if dataset.target is not None:
+        return len(dataset.target) == n_columns != n_rows
+    if (wanted := request.options.labels or request.options.target) is None:
         return False
-    table = request.label_files.open(request.options.labels, dataset)
-    return table.fits(dataset.column_names, n_columns) and not table.fits(dataset.row_names, n_rows)
+    sheet = request.label_files.open(wanted)
+    if len(sheet.columns) > 1 and (dataset.row_names is not None or dataset.column_names is not None):
+        if sheet.lists_columns([dataset.row_names or ()], dataset.column_names or ()):
+            return True
+        if dataset.column_names is not None:
+            return False
+    return sheet.has_line_for_each(n_columns) and not sheet.has_line_for_each(n_rows)
 
 
 def _transpose(dataset: Dataset) -> None:
@@ -141,7 +191,10 @@ def _transpose(dataset: Dataset) -> None:
     dataset.X = as_block(X) if sp.issparse(X) else np.ascontiguousarray(X)
     if dataset.row_names is None or len(dataset.row_names) == X.shape[1]:  # or they already name the columns
         dataset.row_names, dataset.column_names = dataset.column_names, dataset.row_names
-    dataset.notes.append("samples in columns")
+    dataset.transposed = not dataset.transposed
+    dataset.notes = [note for note in dataset.notes if not note.endswith(" in columns")]
+    if dataset.transposed:
+        dataset.notes.append("samples in columns")
 
 
 def _take_columns(dataset: Dataset, request: Request) -> None:
@@ -156,13 +209,13 @@ def _take_columns(dataset: Dataset, request: Request) -> None:
             roles[role] = column
             setattr(dataset, role, PENDING)
             dataset.notes.append(f"{role.removeprefix('row_')} from {columns.title([column])}")
-    if ignored := columns.find_listed(options.ignore, "ignore"):
-        dataset.notes.append(f"left out {columns.title(ignored)}")
+    ignored, passed_over = columns.find_listed(options.ignore, "ignore"), columns.not_chosen(options.columns)
+    dataset.notes += columns.left_out({"--ignore": ignored, "not chosen by --columns": passed_over - ignored})
     if roles:
         stream = as_stream(dataset.X)
         dataset.X = replace(stream, blocks=_noting_columns(stream.blocks, roles, dataset))
-    if taken := ignored | set(roles.values()):
-        _keep_columns(dataset, [column for column in range(columns.width) if column not in taken])
+    if taken := ignored | passed_over | set(roles.values()):
+        keep_columns(dataset, [column for column in range(columns.width) if column not in taken])
 
 
 def _noting_columns(blocks: Iterator[Block], roles: dict[str, int], dataset: Dataset) -> Iterator[Block]:
@@ -173,12 +226,6 @@ def _noting_columns(blocks: Iterator[Block], roles: dict[str, int], dataset: Dat
         yield block
     for role, values in zip(roles, np.concatenate(parts).T, strict=True):
         setattr(dataset, role, as_values(role, values))
-
-
-def _keep_columns(dataset: Dataset, columns: list[int]) -> None:
-    dataset.X = select_columns(dataset.X, columns)
-    if dataset.column_names is not None:
-        dataset.column_names = [dataset.column_names[column] for column in columns]
 
 
 def match_columns(dataset: Dataset, wanted: Sequence[str]) -> None:
@@ -209,7 +256,7 @@ def match_columns(dataset: Dataset, wanted: Sequence[str]) -> None:
     if len(columns) < len(names):
         dataset.notes.append(f"left out {listed(name for name in names if name not in needed)} (not needed)")
     if columns != list(range(len(names))):
-        _keep_columns(dataset, columns)
+        keep_columns(dataset, columns)
 
 
 def _repeated(names: Sequence[str]) -> list[str]:
@@ -222,5 +269,6 @@ def _doubts_about(classes: set[str]) -> list[str]:
     for name in sorted(classes):
         spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), []).append(name)
     doubts = [f"{listed(names)} count as different classes" for names in spellings.values() if len(names) > 1]
-    gaps = sorted(classes & MISSING)
-    return doubts[:3] + [f"{listed(gaps)} counts as a class (an empty cell means unlabelled)"] * bool(gaps)
+    if "None" in classes:
+        doubts.insert(0, "'None' counts as a class (an empty cell or NA means unlabelled)")
+    return doubts[:3]

@@ -1,15 +1,17 @@
 """What every format's reader is given."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from featurenet_dist.errors import InputError, suggestion
 from featurenet_dist.io.cells import as_values
+from featurenet_dist.io.columns import Columns
 from featurenet_dist.io.dataset import FLAGS, Dataset, ReadOptions
 from featurenet_dist.io.label_files import LabelFiles
-from featurenet_dist.io.roles import HEADINGS, Columns
+from featurenet_dist.io.roles import HEADINGS
+from featurenet_dist.io.sample_sheet import SampleSheet
 from featurenet_dist.io.source import Source
 from featurenet_dist.io.stream import width
 
@@ -30,6 +32,14 @@ class Request:
 
     def source(self) -> Source:
         return Source(self.path, self.options.encoding, self.streamed)
+
+    def with_options(self, **changes: Any) -> "Request":
+        return replace(self, options=replace(self.options, **changes))
+
+    def sample_sheets(self, columns: Columns) -> list[SampleSheet]:
+        """The sheets that the options name. One of the data's own `columns` goes before a file of that name."""
+        elsewhere = [wanted for wanted in self.options.sample_values() if not columns.find_all(wanted)]
+        return [self.label_files.open(wanted) for wanted in elsewhere if self.label_files.has(wanted)]
 
     def choose_matrix(self, found: Collection[str], usual: Sequence[str] = ()) -> str:
         """The array that `--matrix` names, or one with a usual name, or the only one."""
@@ -56,6 +66,8 @@ class Request:
                     continue
             if wanted == HEADINGS.get(role) and wanted not in fields and getattr(dataset, role) is not None:
                 continue  # an export's own, called as in a table
+            if wanted is not None and wanted not in fields:
+                wanted = next((name for name in fields if name.casefold() == wanted.casefold()), wanted)
             if wanted in fields:
                 setattr(dataset, role, as_values(role, get(wanted)))
                 dataset.notes.append(f"{flag} from {wanted!r}")

@@ -81,6 +81,14 @@ class Source:
                     check_bytes(n_read / self.share_read, self.path)
                 yield chunk
 
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line that is not blank, after its number."""
+        number = 1
+        for chunk in self.chunks(2**16):
+            lines = chunk.removesuffix("\n").split("\n")
+            yield from ((line, text) for line, text in enumerate(lines, number) if text.strip(" \t,;"))
+            number += len(lines)
+
     def _rest_of_line(self, text: io.TextIOWrapper) -> str:
         if len(line := text.readline(MAX_LINE)) == MAX_LINE:
             raise InputError(f"{self.path} has a line past the limit of {MAX_LINE:,} characters. Save it as .npy.")

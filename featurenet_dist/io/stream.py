@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.limits import check_bytes, max_bytes
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.tasks import spans
@@ -25,23 +26,49 @@ class Stream:
     n_bytes: int = 0
     #: Otherwise, how much of the file has been read, from which the size is projected.
     share_read: Callable[[], float] = lambda: 1.0
+    #: The number of rows, where the file declares it.
+    n_rows: int = 0
 
     def stack(self, source: object) -> Block:
         check_bytes(self.n_bytes, source)
-        limit = max_bytes()
-        dense, sparse, held = np.empty((0, self.n_columns)), [], 0
+        limit, held, n_rows = max_bytes(), 0, 0
+        values, indices, lengths = np.empty((0, self.n_columns)), np.empty(0, np.int32), []
         for block in self.blocks:
             held += n_bytes(block)
             if (projected := held / self.share_read()) > limit:
                 check_bytes(projected, source)
             if sp.issparse(block):
-                sparse.append(block)
-            elif not dense.size:
-                dense = np.array(block, order="C")
-            else:  # growing in place needs no second copy, as concatenating would
-                dense.resize((len(dense) + len(block), dense.shape[1]), refcheck=False)
-                dense[len(dense) - len(block) :] = block
-        return sp.vstack(sparse, format="csr") if sparse else dense
+                indices = _grown(indices, len(indices), block.indices[: block.nnz].astype(np.int32, copy=False))
+                values = _grown(values, len(indices) - block.nnz, block.data[: block.nnz])
+                lengths.append(np.diff(block.indptr))
+            else:
+                values = _grown(values, n_rows, block, self.n_rows)
+            n_rows += block.shape[0]
+        if not lengths:
+            return values if len(values) == n_rows else values[:n_rows]
+        indptr = np.concatenate([[0], *lengths]).cumsum().astype(sp.get_index_dtype(maxval=len(indices)))
+        return sp.csr_array((values, indices, indptr), shape=(n_rows, self.n_columns))
+
+
+def _grown(array: np.ndarray, n_used: int, more: np.ndarray, n_expected: int = 0) -> np.ndarray:
+    """Growing in place needs no second copy, as concatenating would."""
+    n_needed = n_used + len(more)
+    if not n_used:
+        array = np.empty((max(n_needed, n_expected), *more.shape[1:]), more.dtype)
+    elif len(array) < n_needed:
+        array.resize((n_needed, *more.shape[1:]), refcheck=False)
+    array[n_used:n_needed] = more
+    return array
+
+
+def compact(X: np.ndarray, rows: list[int], columns: list[int]) -> np.ndarray:
+    """Some rows and columns of a C-ordered matrix, both in rising order. They overwrite it, to need no more memory."""
+    if (len(rows), len(columns)) == X.shape:
+        return X
+    kept = X.reshape(-1)[: len(rows) * len(columns)].reshape(len(rows), len(columns))
+    for start, stop in row_ranges(len(rows), 8 * X.size):
+        kept[start:stop] = X[rows[start:stop]].take(columns, axis=1)
+    return kept
 
 
 def n_bytes(block: Block) -> int:
@@ -75,6 +102,12 @@ def select_columns(X: Any, columns: list[int]) -> Any:
     if isinstance(X, Stream):
         return replace(X, blocks=(block[:, columns] for block in X.blocks), n_columns=len(columns))
     return SelectedColumns(X, columns) if isinstance(X, Rows) else X[:, columns]
+
+
+def keep_columns(dataset: Dataset, columns: list[int]) -> None:
+    dataset.X = select_columns(dataset.X, columns)
+    if dataset.column_names is not None:
+        dataset.column_names = [dataset.column_names[column] for column in columns]
 
 
 class SelectedColumns(Rows):

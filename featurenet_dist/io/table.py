@@ -1,181 +1,99 @@
 """Read a grid of cells as a data set, with samples in rows or in columns."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.cells import MISSING, as_text, as_values, is_word, looks_numeric
-from featurenet_dist.io.dataset import Dataset, ReadOptions
-from featurenet_dist.io.grid import Grid, Layout, Record
-from featurenet_dist.io.label_files import file_of
-from featurenet_dist.io.layout import find_layout, find_text_columns
+from featurenet_dist.io.cells import MISSING, as_annotation, as_values, is_word, looks_numeric
+from featurenet_dist.io.columns import Columns
+from featurenet_dist.io.dataset import Dataset
+from featurenet_dist.io.grid import Grid, Layout
 from featurenet_dist.io.marks import is_export, unescape
-from featurenet_dist.io.roles import Columns, Roles, assign_roles, is_label_name, is_row_name
+from featurenet_dist.io.request import Request
+from featurenet_dist.io.roles import evidence
+from featurenet_dist.io.roles.headings import is_total
+from featurenet_dist.io.roles.samples import is_second_axis
+from featurenet_dist.io.roles.variables import Roles, Variables, assign_roles
 from featurenet_dist.io.stream import PENDING, Stream
 
-_is_total = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE).fullmatch
-_names_features = re.compile(r"(gene|entrez|probe|id_ref|transcript|protein).*", re.IGNORECASE).fullmatch
+#: Enough rows to tell case numbers from the luckiest of a million measurements.
+ROWS_TO_COUNT = 24
 
 
-def read_table(
-    grid: Grid, options: ReadOptions, model_columns: Sequence[str] | None, is_elsewhere: Callable[[str], bool]
-) -> Dataset:
-    fitted = model_columns or ()
-    layout = find_layout(grid, options, fitted)
-    if options.transpose is not False and _header_holds_labels(layout, options):
-        layout, options = find_layout(grid, replace(options, header=False)), replace(options, transpose=True)
-    if options.transpose or (options.transpose is None and _samples_in_columns(grid, layout, options, fitted)):
-        return _read_columns(grid, layout, options, fitted, is_elsewhere)
-    return _read_rows(grid, layout, options, fitted, is_elsewhere)
-
-
-def _read_rows(
-    grid: Grid, layout: Layout, options: ReadOptions, fitted: Sequence[str], is_elsewhere: Callable[[str], bool]
-) -> Dataset:
+def read_rows(grid: Grid, layout: Layout, request: Request) -> Dataset:
+    """A table with a row for each sample."""
     columns = Columns(layout.names, layout.width, grid.name)
     for record in layout.head:
         grid.check_width(record, layout)
+    numeric = [column for column in range(layout.width) if column not in layout.text_columns]
+    head = evidence.as_numbers([cells for _, cells in layout.head], numeric, layout.notation)
+    if layout.names and numeric and not grid.has_schema:
+        head, request = _skip_axes(grid, layout, numeric, head, request)
+    index = layout.names[layout.index] if layout.names and layout.index is not None else None
+    if index and request.options.names is None and index not in request.options.named_columns():
+        request = request.with_options(names=index)
+    options = request.options
+    counters = _find_counters(grid, layout, numeric, head)
     roles = assign_roles(
-        columns, layout.text_columns, lambda c: [cells[c] for _, cells in layout.head], options, is_elsewhere, fitted
+        Variables(columns, layout.first_cells, layout.text_columns, counters, layout.declared), request
     )
     names = [layout.names[column] for column in roles.features] if layout.names else None
-    dataset = Dataset(None, column_names=names, notes=layout.notes + roles.notes)
+    dataset = Dataset(None, column_names=names, notes=layout.notes + roles.notes, is_table=True)
     for role in roles.annotations:
         setattr(dataset, role, PENDING)
-    if not layout.names and options.labels is None:
-        dataset.notes.append("every column of numbers is a feature (see --labels first|last)")
-    is_named_by_first = roles.annotations.get("row_names") == 0 and options.transpose is None
-    if layout.names and is_named_by_first and _names_features(layout.names[0]):
-        dataset.notes.append(f"each {layout.names[0]!r} is a sample (if samples are in columns, add --transpose)")
 
     def blocks() -> Iterator[np.ndarray]:
         lines: list[int] = []
-        text: dict[int, list[str]] = {column: [] for column in {*roles.annotations.values(), *roles.presumed_text}}
+        text: dict[int, list[str]] = {column: [] for column in roles.read_as_text()}
         for part in grid.parts(layout, roles.features, list(text)):
             lines += part.lines
             for column, cells in text.items():
                 cells += part.text[column]
             if len(part.numbers):
                 yield part.numbers
-        _check_text(text, roles, lambda column, row: grid.place(lines[row], column, layout))
+        check_text(text, roles, lambda column, row: grid.place(lines[row], column, layout))
         if (key := roles.annotations.get("row_names")) is not None and options.names is None and not is_export(names):
-            _refuse_total(text[key][-1], grid.place(lines[-1], key, layout), f"--names {key + 1} if it is a sample")
+            refuse_total(text[key][-1], grid.place(lines[-1], key, layout), f"--names {key + 1} if it is a sample")
         if is_export(names) and not grid.has_schema:
             text = {column: list(map(unescape, cells)) for column, cells in text.items()}
-        _annotate(dataset, roles, text)
+        annotate(dataset, roles, text, columns, layout.notation.decimal)
 
     dataset.X = Stream(blocks(), len(roles.features), share_read=grid.share_read)
     return dataset
 
 
-def _read_columns(
-    grid: Grid, layout: Layout, options: ReadOptions, fitted: Sequence[str], is_elsewhere: Callable[[str], bool]
-) -> Dataset:
-    """The roles that columns usually have fall to the rows."""
-    key = _key_column(grid, layout)
-    across = Columns(layout.names, layout.width, grid.name)
-    # --ignore may name a row, or a column that describes the features.
-    entries = [name for entry in options.ignore for name in ([entry] if across.find_all(entry) else entry.split(","))]
-    in_header = [name for name in entries if name in (layout.names or ())]
-    blank = {c for c in range(layout.width) if layout.names and not layout.names[c] and _is_empty(layout.head, c)}
-    beside = {*layout.text_columns, *across.find_listed(in_header, "ignore")} - blank - {key}
-    samples = [column for column in range(layout.width) if column != key and column not in beside | blank]
-    if not samples:
-        raise InputError(f"{grid.name} has no column of numbers.")
-
-    lines, keys, previews = [], [], []
-    for record in grid.body(layout):
-        grid.check_width(record, layout)
-        lines.append(record.line)
-        keys.append("" if key is None else as_text(record.cells[key]))
-        previews.append([as_text(record.cells[column]) for column in samples[:12]])
-    rows = Columns(None if key is None else keys, len(keys), grid.name, word="row")
-    options = replace(options, ignore=[name for name in entries if name not in in_header])
-    text_rows = find_text_columns(list(zip(*previews, strict=True)))
-    roles = assign_roles(rows, text_rows, previews.__getitem__, options, is_elsewhere, fitted, bool(layout.names))
-    if key is not None and roles.features[-1] == len(keys) - 1 and keys[-1] not in (*options.keep, *fitted):
-        _refuse_total(keys[-1], grid.place(lines[-1], key, layout), f"--keep {keys[-1]!r} if it is a feature")
-
-    is_feature, is_text = set(roles.features), {*roles.annotations.values(), *roles.presumed_text}
-    text: dict[int, list[str]] = {}
-
-    def feature_rows() -> Iterator[np.ndarray]:
-        for row, record in enumerate(grid.body(layout)):
-            if row in is_feature:
-                yield grid.numbers(record, layout, samples)
-            elif row in is_text:
-                text[row] = [as_text(record.cells[column]) for column in samples]
-
-    numbers = feature_rows()
-    blocks = (np.array(batch) for batch in iter(lambda: list(islice(numbers, 256)), []))
-    X = Stream(blocks, len(samples), n_bytes=2 * 8 * len(samples) * len(is_feature)).stack(grid.name).T.copy()
-    _check_text(text, roles, lambda row, sample: grid.place(lines[row], samples[sample], layout))
-    notes = [*layout.notes, "samples in columns", *roles.notes] + [f"left out {across.title(beside)}"] * bool(beside)
-    dataset = Dataset(X, column_names=None if key is None else [keys[row] for row in roles.features], notes=notes)
-    if layout.names and "row_names" not in roles.annotations:
-        dataset.row_names = [layout.names[column] for column in samples]
-        notes.append("names from the header")
-    _annotate(dataset, roles, text)
-    return dataset
+def _skip_axes(
+    grid: Grid, layout: Layout, numeric: list[int], head: np.ndarray, request: Request
+) -> tuple[np.ndarray, Request]:
+    """Take further axes under the header out of the layout, unless `--keep` names them."""
+    header = evidence.as_numbers([layout.names or []], numeric, layout.notation)[0]
+    on_axis = np.isfinite(header) if np.isfinite(header).mean() > 0.5 else np.isfinite(head[0])
+    while is_second_axis(header[on_axis], head[:, on_axis]):
+        line, (name, *_) = layout.head[0]
+        if name in request.options.keep:
+            return head, request.with_options(keep=[entry for entry in request.options.keep if entry != name])
+        layout.notes.append(f"left out {grid.line_word} {line}, {name[:60]!r} (an axis: see --keep)")
+        layout.head, head = layout.head[1:], head[1:]
+    return head, request
 
 
-def _refuse_total(name: str, place: str, otherwise: str) -> None:
-    if _is_total(name):
+def _find_counters(grid: Grid, layout: Layout, numeric: list[int], head: np.ndarray) -> list[int]:
+    likely = np.flatnonzero(evidence.chance_of_counting(head) < 10 * evidence.CHANCE)
+    columns, values = [numeric[place] for place in likely], head[:, likely]
+    if columns and len(head) < ROWS_TO_COUNT:  # few rows of a wide table have been read
+        rows = [cells for _, cells in islice(grid.body(layout), ROWS_TO_COUNT)]
+        values = evidence.as_numbers(rows, columns, layout.notation)
+    return [columns[place] for place in evidence.find_counters(values, evidence.are_whole(head).sum(), len(numeric))]
+
+
+def refuse_total(name: str, place: str, otherwise: str) -> None:
+    if is_total(name):
         raise InputError(f"{place}: {name!r} seems to sum up the table. Delete that row, or add {otherwise}.")
 
 
-def _is_empty(records: Sequence[Record], column: int) -> bool:
-    return not any(cells[column : column + 1] != [""] for _, cells in records)
-
-
-def _key_column(grid: Grid, layout: Layout) -> int | None:
-    """The column that names the rows."""
-    if layout.names and is_row_name(layout.names[0], 0) and not _is_empty(layout.head, 0):
-        return 0
-    if layout.text_columns:
-        return min(layout.text_columns)
-    # Features may go by number, but the row of labels still has a name.
-    return 0 if any(is_word(as_text(cells[0])) for _, cells in grid.body(layout)) else None
-
-
-def _header_holds_labels(layout: Layout, options: ReadOptions) -> bool:
-    """As in `diagnosis,tumour,tumour,healthy`, above rows of genes."""
-    if not layout.names or options.header or 0 not in layout.text_columns:
-        return False
-    corner, *rest = layout.names
-    is_labels = corner.casefold() == options.labels.casefold() if options.labels else is_label_name(corner)
-    return bool(is_labels) and 2 * len(set(rest)) <= len(rest)
-
-
-def _samples_in_columns(grid: Grid, layout: Layout, options: ReadOptions, fitted: Sequence[str]) -> bool:
-    """Whether the labels, or a model's features, are named down the side and not along the top."""
-    key = min(layout.text_columns, default=0)
-    across = Columns(layout.names, layout.width, grid.name)
-    wanted = [
-        name
-        for name in (options.labels, options.groups, options.batch, options.target, *fitted[:1])
-        if name is not None
-    ]
-    if any(map(across.find_all, wanted)) or any(map(is_label_name, layout.names or ())):
-        return False
-    # Only a name that the user gave is worth a pass over the whole file.
-    sought = {name.casefold() for name in wanted if not file_of(name)}
-    records = grid.body(layout) if sought and not grid.has_schema else layout.head
-    if any(as_text(cells[key]).casefold() in sought for _, cells in records if key < len(cells)):
-        return True
-    # A sample may be called "y", and a class "target": but the row of labels has few distinct cells.
-    return any(
-        is_label_name(cells[key]) and 2 * len(set(cells[key + 1 :])) <= len(cells) and cells[key].lower() != "y"
-        for _, cells in layout.head
-        if key < len(cells) and sum(other[key : key + 1] == [cells[key]] for _, other in layout.head) == 1
-    )
-
-
-def _check_text(text: dict[int, list[str]], roles: Roles, place: Callable[[int, int], str]) -> None:
+def check_text(text: dict[int, list[str]], roles: Roles, place: Callable[[int, int], str]) -> None:
     """A column of numbers must not be dropped because it starts with words."""
     for column in roles.presumed_text:
         cells = text[column]
@@ -188,6 +106,15 @@ def _check_text(text: dict[int, list[str]], roles: Roles, place: Callable[[int, 
             )
 
 
-def _annotate(dataset: Dataset, roles: Roles, text: dict[int, list[str]]) -> None:
+def annotate(dataset: Dataset, roles: Roles, text: dict[int, list[str]], columns: Columns, decimal: str) -> None:
+    def heading(column: int) -> str:
+        return (columns.names[column] if columns.names else "") or f"{columns.word} {column + 1}"
+
     for role, column in roles.annotations.items():
-        setattr(dataset, role, as_values(role, text[column]))
+        setattr(dataset, role, as_values(role, text[column], decimal))
+        if role == "row_names":
+            dataset.names_heading = columns.names[column] if columns.names else ""
+        else:
+            dataset.sheet[heading(column)] = getattr(dataset, role)
+    for column in roles.others:
+        dataset.sheet.setdefault(heading(column), as_annotation(text[column]))

@@ -20,6 +20,15 @@ def numbers(table):
 
 
 @pytest.fixture
+def counts():
+    """Forty genes × twelve samples, as a sequencer counts them: genes differ far more than samples do."""
+    random = np.random.default_rng(1)
+    values = random.poisson(random.lognormal(4, 1.5, (40, 1)) * random.uniform(0.7, 1.4, 12))
+    genes = pd.Index([f"GENE{row}" for row in range(40)], name="gene")
+    return pd.DataFrame(values, genes, [f"S{sample:02}" for sample in range(1, 13)])
+
+
+@pytest.fixture
 def write(tmp_path):
     def write(content, name="data.csv"):
         path = tmp_path / name

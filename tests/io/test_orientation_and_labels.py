@@ -57,10 +57,10 @@ def test_labels_in_a_row_show_the_orientation(position, heading, flag, coded, ge
     assert "12 samples × 6 features" in dataset.describe() and "samples in columns" in dataset.describe()
 
 
-def test_without_labels_the_flag_decides(genes, numbers, save):
+def test_without_labels_the_corner_or_the_flag_decides(genes, numbers, save):
     path = save(genes)
-    assert "add --transpose" in read(path).describe()
-    assert_array_equal(read(path).X, numbers.T)
+    assert_array_equal(read(path).X, numbers)
+    assert_array_equal(read(path, ReadOptions(transpose=False)).X, numbers.T)
     assert_array_equal(read(path, ReadOptions(transpose=True)).X, numbers)
     fitted = read(path, ReadOptions(transpose=True)).column_names
     assert_array_equal(read(path, columns=fitted).X, numbers)
@@ -81,7 +81,7 @@ def test_genes_that_go_by_number(genes, table, numbers, save):
 
 def test_totals_are_no_gene_and_descriptions_are_no_names(genes, table, save):
     with pytest.raises(InputError, match="'Total' seems to sum up"):
-        read(save([*genes, ["Total", *range(12)]]), ReadOptions(transpose=True))
+        read(save([*genes, ["Total", *[100] * 12]]), ReadOptions(transpose=True))
     dataset = read(save([*genes, ["remark", *"abcdefghijkl"]]), ReadOptions(transpose=True))
     assert dataset.row_names == list(table["sample"]) and "left out row 'remark'" in dataset.describe()
 
@@ -114,9 +114,6 @@ def test_a_label_file_is_matched_by_name(header, separator, in_columns, genes, t
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t: t.drop(index=3), "lacks the samples 's3'"),
-        (lambda t: t.replace({"s3": "S3"}), "lacks the samples 's3'"),
-        (lambda t: pd.concat([t, t[:1].replace({"s0": "new"})]), "not in the data: 'new'"),
         (lambda t: pd.concat([t, t[:1].replace({"tumour": "healthy"})]), "two values for 's0'"),
         (lambda t: t.assign(sample=t["sample"] + "x"), "No column .* holds the samples' names"),
         (lambda t: t[["diagnosis"]][2:], "11 values for 12 samples"),

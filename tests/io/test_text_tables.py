@@ -180,10 +180,11 @@ def test_awkward_names_stay_text(write):
 def test_missing_labels(write):
     assert read(write("a,b,y\n1,2,1\n2,1,\n3,1,NA\n4,1,-1.0\n")).labels.tolist() == [1, None, None, -1]
     assert read(write("a;y\n1,5;1,0\n2,5;2.000000E+00\n")).labels.tolist() == [1, 2]
-    words = read(write("a,b,y\n1,2,EU\n2,1,\n3,1,NA\n4,1,eu\n"))
-    assert words.labels.tolist() == ["EU", None, "NA", "eu"]
-    assert words.labelled().tolist() == [True, False, True, True]
-    assert "'NA' counts as a class" in words.describe() and "'EU', 'eu'" in words.describe()
+    words = read(write("a,b,y\n1,2,EU\n2,1,\n3,1,NA\n4,1,eu\n5,1,None\n"))
+    assert words.labels.tolist() == ["EU", None, None, "eu", "None"]
+    assert words.labelled().tolist() == [True, False, False, True, True]
+    assert "'None' counts as a class" in words.describe() and "'EU', 'eu'" in words.describe()
+    assert read(write("a,b,y\n1,2,1\n2,1,1.0\n3,1,other\n4,1,2.0\n")).labels.tolist() == ["1", "1", "other", "2"]
 
 
 @pytest.mark.parametrize("row", [0, 7, 299])
