@@ -125,7 +125,9 @@ def test_a_label_never_remains_a_feature(run):
     noise = visits()[::3].rename(columns={"label": "diagnosis"})
     noise.to_csv("noise.csv")
     noise[["diagnosis"]].set_axis(["status"], axis=1).to_csv("sheet.csv")
-    assert "'diagnosis' of noise.csv repeats" in run("evaluate noise.csv --labels sheet.csv")
+    assert run("evaluate noise.csv --labels sheet.csv")["accuracy"] < 0.75
+    np.savez("noise.npz", X=noise.to_numpy(), y=noise["diagnosis"].to_numpy())
+    assert "of noise.npz repeats" in run("evaluate noise.npz")
     run("embed noise.csv --run run.zarr")
     assert "as a feature" in run("evaluate run.zarr --labels noise.csv:diagnosis")
 
