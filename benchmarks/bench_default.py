@@ -118,9 +118,9 @@ def supervised():
 @case
 def ablation():
     def constant(name, value):
-        return patch(f"featurenet_dist.recipe.{name}", value)
+        return patch(f"featurenet_dist.steps.{name}", value)
 
-    alone = constant("defaults.BORROWED", 0)
+    alone = constant("rules.BORROWED", 0)
     variants = {
         "The default recipe": ({}, None),
         "The linear part alone, with no graph": ({"graph_weight": 0}, alone),
@@ -130,7 +130,7 @@ def ablation():
         "No whitening": ({"whiten": 0}, None),
         "Full whitening": ({"whiten": 1}, None),
         "No scaling of values": ({"scaling": "linear"}, None),
-        "No scaling of columns": ({}, constant("components.column_scales", lambda spread, *_: 1.0 * (spread > 0))),
+        "No scaling of columns": ({}, constant("views.column_scales", lambda spread, *_: 1.0 * (spread > 0))),
         "τ = 0.5 links added": ({"tau": 0.5}, None),
     }
     for what, (settings, change) in variants.items():

@@ -11,8 +11,8 @@ from benchmarks.peers import node2vec_seconds, umap_model
 from featurenet_dist import FeatureNet, Settings, pipeline
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.io import Dataset
-from featurenet_dist.pipeline.training import Training
 from featurenet_dist.skipgram.native import SkipGram
+from featurenet_dist.steps.node2vec import Training
 from featurenet_dist.walks import walk_tables
 
 REUTERS = {"recipe": "paper", "tau": 0.5, "k": 50, "p": 0.75, "q": 1.5}
@@ -21,17 +21,19 @@ MNIST = {"recipe": "paper", "tau": 0.7, "k": 7, "p": 0.75, "q": 1.5}
 
 def graph_of(X, **settings):
     """The whole job up to the stored graph, from checking the rows on."""
-    return pipeline.build_graph(Dataset(X), Settings(**settings), run=None).read_graph()
+    return pipeline.build_graph(Dataset(X), Settings(**settings))
 
 
 def graph_to_features(graph, threads=2, d=16, **settings):
-    return Training(Settings(**settings), graph.shape[0], d).vectors(partial(walk_tables, graph), ThreadEngine(threads))
+    return Training.of(Settings(**settings), graph.shape[0], d).vectors(
+        partial(walk_tables, graph), ThreadEngine(threads)
+    )
 
 
 def walks_of(graph, threads=2, **settings):
-    training = Training(Settings(**settings), graph.shape[0], 16)
-    tables = training.walker.with_starts(walk_tables(graph, threads))
-    return list(ThreadEngine(threads).stream(training.walker, lambda _: tables, training.shards))
+    training = Training.of(Settings(**settings), graph.shape[0], 16)
+    tables = training.walks.walker.with_starts(walk_tables(graph, threads))
+    return list(ThreadEngine(threads).stream(training.walks.walker, lambda _: tables, training.walks.shards))
 
 
 def train_on(shards, n, d=16, threads=2):

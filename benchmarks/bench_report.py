@@ -24,7 +24,7 @@ def report_size(name="mnist"):
 
         def write(rows):
             parts = {"features": fitted.features[rows], "graph": fitted.graph[rows, rows], "names": names[rows]}
-            return write_report(path, **parts, settings=fitted.settings, labels=labels[rows], X=X[rows])
+            return write_report(path, **parts, settings=fitted.model.settings, labels=labels[rows], X=X[rows])
 
         write(slice(300))  # compiles the kernels
         seconds, _ = timed(partial(write, slice(None)))

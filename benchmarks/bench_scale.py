@@ -24,8 +24,8 @@ from benchmarks.harness import (
 from benchmarks.peers import umap_model
 from featurenet_dist import Settings
 from featurenet_dist.engines.threads import ThreadEngine
-from featurenet_dist.pipeline.training import Training
-from featurenet_dist.recipe.auto import STARTING_DIMENSIONS
+from featurenet_dist.steps.node2vec import Training
+from featurenet_dist.steps.rules import STARTING_DIMENSIONS
 from featurenet_dist.store.matrix import write_matrix
 from featurenet_dist.walks import walk_tables
 
@@ -129,11 +129,13 @@ def million_documents():
 def walks_and_training(n):
     """Seconds for the walks alone, and for walks and training together, as the default recipe runs them."""
     tables = partial(walk_tables, graph_of(np.concatenate(list(shifted_images(n)[0]))))
-    training, engine = Training(Settings(), n, STARTING_DIMENSIONS), ThreadEngine(2)
+    training, engine = Training.of(Settings(), n, STARTING_DIMENSIONS), ThreadEngine(2)
 
     def walk():
         for _ in engine.stream(
-            training.walker, lambda threads: training.walker.with_starts(tables(threads)), training.shards
+            training.walks.walker,
+            lambda threads: training.walks.walker.with_starts(tables(threads)),
+            training.walks.shards,
         ):
             pass
 

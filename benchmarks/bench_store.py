@@ -3,6 +3,7 @@
 import tempfile
 
 import numpy as np
+import scipy.sparse as sp
 
 from benchmarks.harness import Result, case, timed
 
@@ -14,17 +15,15 @@ def store_a_job(n_rows, n_links):
 
     indptr = np.linspace(0, n_links, n_rows + 1).astype(np.int64)
     indices, weights = np.arange(n_links, dtype=np.int32) % n_rows, np.ones(n_links, np.float32)
+    graph = sp.csr_array((weights, indices, indptr), shape=(n_rows, n_rows))
     features, engine = np.ones((n_rows, 16), np.float32), ThreadEngine(2)
 
     def job():
         with tempfile.TemporaryDirectory() as folder, open_run(folder) as run:
-            run.write_rows(n_rows, labels=np.arange(n_rows) % 10)
-            run.write_graph(indptr, lambda start, stop: (indices[start:stop], weights[start:stop]), engine)
-            run.finish("graph", {})
+            run.update({}, n_rows=n_rows, rows={"labels": np.arange(n_rows) % 10}, graph=graph, engine=engine)
             assert run.read_graph().nnz == n_links
             run.model.put("fit/0", {"features": features})
-            run.write_features(features)
-            run.finish("train", {})
+            run.update({}, features=features)
 
     return timed(job, repeats=3)[0]
 

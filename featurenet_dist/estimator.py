@@ -5,17 +5,16 @@ from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurenet_dist import pipeline
+from featurenet_dist.data import describe_unfamiliar
 from featurenet_dist.errors import DataWarning
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.pipeline.intake import describe_unfamiliar
-from featurenet_dist.pipeline.model import Model
-from featurenet_dist.recipe.base import Placement
+from featurenet_dist.model import Placement
+from featurenet_dist.pipeline.results import Fitted
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Rows
 from featurenet_dist.settings import Settings
@@ -24,8 +23,51 @@ from featurenet_dist.settings import Settings
 class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A few features that classify well, from a graph of correlated samples. It uses no labels.
 
-    The parameters are the fields of `Settings`, and docs/settings.md explains each. `X` may be a NumPy, SciPy sparse,
-    pandas, Dask or zarr array of shape (n_samples, n_features).
+    `X` may be a NumPy, SciPy sparse, pandas, Dask or zarr array. Where a parameter is None, the recipe chooses, and
+    `settings_` shows what it chose.
+
+    Parameters
+    ----------
+    n_components : int, default=16
+        Features for each row.
+    recipe : {"auto", "paper"}, default="auto"
+        Our recipe, or the paper's exactly.
+    k : int, optional
+        Link each row to its K most similar rows.
+    tau : float, optional
+        Link all rows that are at least this similar.
+    p, q : float, default=1
+        node2vec's return and in-out parameters. A low `p` keeps a walk near its start, and a low `q` sends it outward.
+    n_walks, walk_length, window : int, default=10, 80, 10
+        The walks from each row, the rows in each walk, and skip-gram's reach on each side.
+    metric : {"correlation", "spearman", "cosine", "precomputed"}, default="correlation"
+        The similarity of two rows. With "precomputed", `X` holds the weights of links, in shape (n_samples, n_samples).
+    neighbors : {"auto", "exact", "approximate"}, default="auto"
+        How links are found.
+    scaling : {"auto", "linear", "root", "counts", "ranks"}, default="auto"
+        How the default recipe scales the values.
+    n_linear : int, optional
+        Principal components that the default recipe keeps.
+    whiten : float, optional
+        Each component is divided by its deviation to this power.
+    graph_weight : float, optional
+        The weight of skip-gram's vectors beside the components.
+    smoothing : int, optional
+        Steps of drawing the graph's communities together and apart.
+    impute : {"mean"}, optional
+        Fill missing values with their column's mean. Without it they are refused.
+    trainer : {"native", "gensim"}, default="native"
+        The implementation of skip-gram.
+    random_state : int, RandomState or None, default=0
+        One seed gives one result, on any engine and number of cores.
+    engine : {"auto", "threads", "cluster"}, default="auto"
+        Threads in this process, or Dask and Ray. "auto" takes a cluster only if it is given one.
+    n_jobs : int, default=-1
+        Cores to use, where -1 is all.
+    memory : str or int, optional
+        A bound for the fit on one machine, such as "2GB".
+    dask, ray : str, optional
+        The addresses of a running cluster.
 
     Attributes
     ----------
@@ -33,8 +75,14 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         The training rows' features, in input order.
     graph_ : sparse CSR array of shape (n_samples, n_samples)
         The symmetric K-τ graph. Each later copy of a row is linked only to the first.
+    model_ : Model
+        The frozen values of the recipe's steps, which place new rows.
     settings_ : Settings
         The settings, with the recipe's choices filled in.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had them.
 
     References
     ----------
@@ -103,39 +151,77 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.ray = ray
 
     def fit(self, X: Any, y: Any = None, *, run: Any = None) -> Self:
-        """Fit on the rows of `X`. With `run`, a zarr location, the work is kept there and can be resumed."""
+        """Fit on the rows of `X`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,), optional
+            Labels, which only `SupervisedFeatureNet` uses.
+        run : str or path, optional
+            A zarr location that keeps the work, so that the same call resumes it. The estimator does not depend on it.
+
+        Returns
+        -------
+        self
+        """
         settings = self._settings()
         data = Dataset(self._validated(X, reset=True), _row_names(X), getattr(self, "feature_names_in_", None))
         data.labels = self._labels(data.X, y)
         self._adopt(pipeline.fit(data, settings, run, self._supervised))
-        for note in self._model.record["notes"]:
+        for note in self._provenance.notes:
             warnings.warn(note, DataWarning, stacklevel=2)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, run: Any = None) -> np.ndarray:
-        """Fit, and return a copy of `embedding_`."""
+        """Fit as `fit` does, and return a copy of `embedding_`, of shape (n_samples, n_components)."""
         return self.fit(X, y, run=run).embedding_.copy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """Place rows without refitting. A warning reports those that are unlike any training row."""
+        """Place rows without refitting. A warning reports those that are unlike any training row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Rows with the training columns, in their order.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            float32 features. A row gets the same ones in any batch.
+        """
         features, unfamiliar = self._place(X)
         if unfamiliar.any():
             warnings.warn(describe_unfamiliar(unfamiliar, _row_names(X)), DataWarning, stacklevel=3)
         return features
 
     def unfamiliar(self, X: Any) -> np.ndarray:
-        """Which rows are unlike any training row, so that their features are a guess."""
+        """Find the rows whose features are a guess.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            True for a row that is unlike any training row, or mostly imputed.
+        """
         return self._place(X).unfamiliar
 
-    def save(self, path: Any) -> None:
-        """Write the model as a zarr run, which `load` reads. It holds information from the training rows."""
-        check_is_fitted(self)
-        self._model.save(path)
+    def save(self, path: Any, *, force: bool = False) -> None:
+        """Write the model, which `load` reads. It holds information from the training rows.
 
-    @property
-    def graph_(self) -> sp.csr_array:
+        Parameters
+        ----------
+        path : str or path
+            A new or empty folder, an s3:// address, or an earlier saved model, which is replaced.
+        force : bool, default=False
+            Also replace a run that was made from other data.
+        """
         check_is_fitted(self)
-        return self._model.graph
+        Fitted(self.model_, self.embedding_, self.graph_, self._provenance).save(path, force)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -158,15 +244,16 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         lazy = isinstance(X, Rows) or hasattr(X, "chunks")
         return validate_data(self, X, reset=reset, skip_check_array=lazy, accept_sparse="csr", ensure_all_finite=False)
 
-    def _adopt(self, model: Model) -> None:
-        self._model, self.settings_, self.embedding_ = model, model.settings, model.features
-        self._n_features_out = model.settings.n_components
+    def _adopt(self, fitted: Fitted) -> None:
+        self.model_, self.embedding_, self.graph_ = fitted.model, fitted.features, fitted.graph
+        self.settings_, self._provenance = Settings(**fitted.model.settings.algorithm()), fitted.provenance
+        self._n_features_out = fitted.features.shape[1]
 
     def _place(self, X: Any) -> Placement:
         check_is_fitted(self)
         # Counting the cores takes longer than placing a few rows.
         rows = self._validated(X, reset=False)
-        return self._model.transform(rows, 1 if rows.shape[0] <= 256 else usable_cores(self.n_jobs or 1), _row_names(X))
+        return self.model_.transform(rows, 1 if rows.shape[0] <= 256 else usable_cores(self.n_jobs or 1), _row_names(X))
 
 
 class SupervisedFeatureNet(FeatureNet):
@@ -192,13 +279,24 @@ class SupervisedFeatureNet(FeatureNet):
 
 
 def load(path: Any) -> FeatureNet:
-    """The estimator that `save` wrote, or that a finished run holds."""
-    model = Model.open(path).in_memory()
-    estimator = (SupervisedFeatureNet if model.supervised else FeatureNet)(**asdict(Settings(**model.record["given"])))
-    estimator._adopt(model)
-    estimator.n_features_in_ = model.n_columns
-    if model.column_names is not None:
-        estimator.feature_names_in_ = np.asarray(model.column_names, object)
+    """Read a saved model or a finished run, of any format version. Nothing in it is unpickled.
+
+    Parameters
+    ----------
+    path : str or path
+        A folder or an s3:// address.
+
+    Returns
+    -------
+    FeatureNet or SupervisedFeatureNet
+        A fitted estimator, which no longer depends on `path`.
+    """
+    fitted = Fitted.load(path)
+    estimator = (SupervisedFeatureNet if fitted.model.supervised else FeatureNet)(**asdict(fitted.provenance.given))
+    estimator._adopt(fitted)
+    estimator.n_features_in_ = fitted.model.columns.count
+    if fitted.model.columns.names is not None:
+        estimator.feature_names_in_ = fitted.model.columns.names
     return estimator
 
 

@@ -1,6 +1,6 @@
 """What the algorithm asks of the world: something that runs tasks, and somewhere to keep their results."""
 
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -71,10 +71,6 @@ class MemoryWorkspace:
     def drop(self, folder: str) -> None:
         for name in [name for name in list(self._parts) if name.startswith(f"{folder}/")]:
             del self._parts[name]
-
-    def clear(self, keep: Collection[str] = ()) -> None:
-        """Drop every top folder but those in `keep`."""
-        self._parts = {name: part for name, part in self._parts.items() if name.split("/")[0] in keep}
 
 
 def spans(total: int, size: int) -> list[tuple[int, int]]:

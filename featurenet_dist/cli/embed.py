@@ -33,7 +33,7 @@ from featurenet_dist.settings import Settings
 
 if TYPE_CHECKING:
     from featurenet_dist.io import Dataset
-    from featurenet_dist.pipeline.model import Model
+    from featurenet_dist.pipeline.results import Finished
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,17 +70,14 @@ def run(args: argparse.Namespace) -> None:
         plan = pipeline.estimate(data, settings, bool(args.run), args.supervised)
         print_result(args, asdict(plan), plan.describe())
         return
-    with pipeline.fitting(data, settings, args.run, args.supervised, source_of(args)) as model:
-        tell_notes(model.record)
-        details = {"n_features": model.n_columns, "links": model.record["facts"]["n_links"], "run": args.run}
-        details |= {
-            "recall": model.record["facts"].get("index", {}).get("recall"),
-            "settings": model.record["settings"],
-        }
+    with pipeline.fitting(data, settings, args.run, args.supervised, source_of(args)) as fit:
+        tell_notes(fit.provenance.notes)
+        details = {"n_features": fit.model.columns.count, "links": fit.graph.nnz, "run": args.run}
+        details |= {"recall": fit.model.placer.recall, "settings": fit.model.settings.algorithm()}
         # Features that were made from marked ones have seen the labels too.
-        features, supervised = model.features, args.supervised or data.supervised
+        features, supervised = fit.features.gather(), args.supervised or data.supervised
         write_output(args, features, data, supervised)
-        _write_extras(args, data, model, settings)
+        _write_extras(args, data, fit, settings)
         summarise(args, features, data, supervised, details | {"edges": args.edges, "report": args.report})
 
 
@@ -108,19 +105,23 @@ def _check_outputs(args: argparse.Namespace, inputs: Sequence[str | None]) -> No
         check_report(args.report, inputs, args.force)
 
 
-def _write_extras(args: argparse.Namespace, data: "Dataset", model: "Model", settings: Settings) -> None:
+def _write_extras(args: argparse.Namespace, data: "Dataset", fit: "Finished", settings: Settings) -> None:
     if args.edges:
         from featurenet_dist.io import write_edges
 
-        write_edges(args.edges, model.graph, force=args.force)
+        write_edges(args.edges, fit.graph.gather(), force=args.force)
     if args.report:
         from featurenet_dist.report import write_report
 
         rows: dict[str, Any] = {role: getattr(data, role) for role in ("labels", "groups", "batch")}
         rows["names"] = data.row_names
-        fitted = {"features": model.features, "graph": model.graph, "chosen": model.record["settings"]}
+        fitted = {
+            "features": fit.features.gather(),
+            "graph": fit.graph.gather(),
+            "chosen": fit.model.settings.algorithm(),
+        }
         X = None if data.supervised else data.X  # refitting on such features would not unsee the labels
-        supervised, title = model.supervised or data.supervised, Path(args.data).name
+        supervised, title = fit.model.supervised or data.supervised, Path(args.data).name
         shown = {"settings": settings, "X": X, "supervised": supervised, "title": title, "force": args.force}
         shown |= {"sheet": data.sheet, "column_names": data.column_names}
         for note in write_report(args.report, **fitted, **rows, **shown)["notes"]:

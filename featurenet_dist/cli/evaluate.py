@@ -79,12 +79,13 @@ def _check_flags(args: argparse.Namespace, embeds: bool, from_run: bool) -> None
 
 def _check_run(args: argparse.Namespace) -> None:
     from featurenet_dist.cli.exports import check_beside_model
-    from featurenet_dist.pipeline.model import Model
+    from featurenet_dist.pipeline.results import stored_model
+    from featurenet_dist.store.run import read_run
 
-    model = Model.open(args.data)
+    run = read_run(args.data)
     for path in filter(None, (args.predictions, args.plot)):
-        check_beside_model(path, model.run, args)
-    scoring.refuse_fitted_column(args.labels or args.target, model.column_names)
+        check_beside_model(path, run, args)
+    scoring.refuse_fitted_column(args.labels or args.target, stored_model(run).column_names)
 
 
 def _score(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from featurenet_dist.io import Dataset
-    from featurenet_dist.pipeline.model import AnyRun
+    from featurenet_dist.store.run import Run
 
 OUTPUT_HELP = "the features: .csv, .tsv, .parquet, .npy, .zarr, .h5ad, or word2vec text"
 
@@ -31,13 +31,13 @@ def check_distinct(*outputs: str | None) -> None:
         raise InputError("Two outputs have the same name. Give each its own.")
 
 
-def check_beside_model(path: str, run: "AnyRun", args: argparse.Namespace) -> None:
+def check_beside_model(path: str, run: "Run", args: argparse.Namespace) -> None:
     """Refuse an output that would replace the data that a run was made from, even with --force."""
     from featurenet_dist.io import ReadOptions, check_destination, read
     from featurenet_dist.pipeline import same_data
-    from featurenet_dist.pipeline.stages import finished
+    from featurenet_dist.pipeline.results import finished
 
-    source = finished(run, "graph")["source"] or {"path": None, "options": {}}
+    source = (run.record("train") or finished(run, "graph"))["source"] or {"path": None, "options": {}}
     sheets = [source["options"].get(name) for name in ("labels", "target", "groups", "batch")]
     check_destination(path, [str(run.location), source["path"], *sheets])
     if not (args.force and Path(path).exists()):
@@ -69,8 +69,8 @@ def source_of(args: argparse.Namespace) -> dict[str, Any]:
     return {"path": anchored(args.data), "options": options | files}
 
 
-def tell_notes(record: dict[str, Any]) -> None:
-    for note in record["notes"]:
+def tell_notes(notes: list[str]) -> None:
+    for note in notes:
         log.warning("%s", note)
 
 

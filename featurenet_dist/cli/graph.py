@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
     from featurenet_dist.io import write_edges
     from featurenet_dist.io.outputs import EDGES, check_destination
-    from featurenet_dist.pipeline.stages import finished
+    from featurenet_dist.pipeline.results import finished
+    from featurenet_dist.store.run import read_run
 
     settings = read_settings(args)
     if args.edges:
@@ -33,12 +34,12 @@ def run(args: argparse.Namespace) -> None:
     data = read_data(args.data, args)
     if args.edges:
         check_destination(args.edges, data.companions)
-    stored = pipeline.build_graph(data, settings, args.run, source_of(args))
-    record = finished(stored, "graph")
-    tell_notes(record)
-    if args.edges:
-        write_edges(args.edges, stored.read_graph(), force=args.force)
-    nodes, links = record["facts"]["n_nodes"], record["facts"]["n_links"]
+    with pipeline.linking(data, settings, args.run, source_of(args)) as graph:
+        if args.edges:
+            write_edges(args.edges, graph.gather(), force=args.force)
+    record = finished(read_run(args.run), "graph")
+    tell_notes(record["notes"])
+    nodes, links = record["n_nodes"], record["n_links"]
     result = {"run": args.run, "nodes": nodes, "links": links, "settings": record["settings"]}
     text = f"Wrote a graph of {nodes} distinct rows and {links} stored links to {args.run}"
     print_result(args, result, f"{text}, the edges to {args.edges}" if args.edges else text)

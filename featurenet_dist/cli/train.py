@@ -27,10 +27,11 @@ def run(args: argparse.Namespace) -> None:
 
     location = read_run_argument(args)
     if args.output:
-        check_beside_model(args.output, read_run(location), args)
-        check_output(args.output, [args.config], force=args.force)
-    model = pipeline.train(location, given_settings(args))
-    features, rows = model.features, model.run.read_rows()
-    data = Dataset(features, row_names=rows.pop("names"), **rows)
-    write_output(args, features, data, False)
-    summarise(args, features, data, False, {"run": location, "settings": model.record["settings"]})
+        stored = read_run(location)
+        check_beside_model(args.output, stored, args)
+        check_output(args.output, [args.config], (stored.record("train") or {}).get("supervised", False), args.force)
+    fitted = pipeline.train(location, given_settings(args))
+    rows, supervised = dict(fitted.provenance.rows), fitted.model.supervised
+    data = Dataset(fitted.features, row_names=rows.pop("names"), **rows)
+    write_output(args, fitted.features, data, supervised)
+    summarise(args, fitted.features, data, supervised, {"run": location, "settings": fitted.model.settings.algorithm()})

@@ -25,14 +25,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from featurenet_dist.data import describe_unfamiliar
     from featurenet_dist.io import check_output
-    from featurenet_dist.pipeline.intake import describe_unfamiliar
-    from featurenet_dist.pipeline.model import Model
+    from featurenet_dist.pipeline.results import stored_model
     from featurenet_dist.resources import usable_cores
+    from featurenet_dist.store.run import read_run
 
     threads = usable_cores(read_settings(args).n_jobs)
-    model = Model.open(args.run)
-    check_beside_model(args.output, model.run, args)
+    stored = read_run(args.run)
+    model = stored_model(stored)
+    check_beside_model(args.output, stored, args)
     check_output(args.output, inputs_of(args), model.supervised, args.force)
     data = read_data(args.data, args, model.column_names)
     features, unfamiliar = model.transform(data.X, threads, data.row_names)

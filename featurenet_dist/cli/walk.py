@@ -19,10 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
-    from featurenet_dist.pipeline.stages import finished
 
     location = read_run_argument(args)
-    record = finished(pipeline.walk(location, given_settings(args)), "walk")
+    record = pipeline.walk(location, given_settings(args))
     result = {"run": location, "walks": record["n_walks"], "settings": record["settings"]}
     length = record["settings"]["walk_length"]
     print_result(args, result, f"Wrote {record['n_walks']} walks of {length} rows to {location}")

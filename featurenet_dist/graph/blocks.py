@@ -20,6 +20,17 @@ def rows_holding(rows: Rows, values: int) -> int:
     return max(1, values * len(rows) // max(rows.n_stored, len(rows)))
 
 
+def reading_bytes(rows: Rows, n_rows: int | None = None) -> float:
+    """What a task holds while it takes `blocks_of` consecutive rows, or of rows from all over the data."""
+    values = rows.n_stored if n_rows is None else rows.n_stored * n_rows / len(rows)
+    per_value = rows.dtype.itemsize + (4 if rows.sparse else 0)
+    fetched = per_value * min(values, max(VALUES_PER_READ, rows.shape[1]))
+    converted = (28 if rows.sparse else 16) * min(values, max(VALUES_PER_BLOCK, rows.shape[1]))
+    if rows.portable:
+        return converted + 2 * fetched
+    return converted + (fetched if rows.sparse else fetched / 4)  # a dense array in memory is only sliced
+
+
 def canonical(block: Block) -> Block:
     """A float64 copy: C-ordered, or CSR with sorted, summed entries and no stored zeros."""
     if not sp.issparse(block):

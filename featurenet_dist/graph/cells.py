@@ -1,6 +1,6 @@
 """Seeded k-means cells, which let a search skip the points that lie far away."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +10,7 @@ from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.kernels.combine import combine
 from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.tasks import spans
+from featurenet_dist.values import Value
 
 SAMPLE_PER_CELL, ITERATIONS = 48, 6
 #: Recall is the share of each row's 10 true neighbours that is found. One sample chooses the margin, and another
@@ -20,9 +21,12 @@ MIN_PROBES = 4
 QUERIES_AT_ONCE = 256
 
 
-class Cells(NamedTuple):
+@dataclass(frozen=True)
+class Cells(Value):
     centres: np.ndarray
-    of_point: np.ndarray
+    #: The nodes, cell by cell, and where each cell's start.
+    nodes: np.ndarray
+    bounds: np.ndarray
     probes: int
     margin: float
     recall: float
@@ -47,7 +51,9 @@ def find_cells(points: np.ndarray, threads: int) -> Cells:
     needed = np.take_along_axis(_detours(tried, centres.T), of_point[truth], axis=1)
     probes, margin = min(MIN_PROBES, len(centres)), float(np.quantile(needed[:RECALL_SAMPLE], WANTED_RECALL))
     found = np.take_along_axis(cells_to_probe(tried, centres, probes, margin).toarray(), of_point[truth], axis=1)
-    return Cells(centres, of_point, probes, margin, float(found[RECALL_SAMPLE:].mean()))
+    nodes = np.argsort(of_point, kind="stable").astype(np.int32)
+    bounds = np.r_[0, np.cumsum(np.bincount(of_point, minlength=len(centres)))]
+    return Cells(centres, nodes, bounds, probes, margin, float(found[RECALL_SAMPLE:].mean()))
 
 
 def cells_to_probe(queries: np.ndarray, centres: np.ndarray, probes: int, margin: float) -> sp.csr_array:

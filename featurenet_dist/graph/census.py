@@ -13,6 +13,7 @@ from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.random import STEP, mix
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.tasks import Engine, spans
+from featurenet_dist.values import Value
 
 MAX_TASKS = 256
 UNLINKED = -1
@@ -34,7 +35,7 @@ class Survey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Nodes:
+class Nodes(Value):
     """Which node of the graph stands for each row. Identical rows share one, and a constant row has none."""
 
     of_row: np.ndarray

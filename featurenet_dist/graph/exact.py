@@ -11,29 +11,29 @@ from featurenet_dist.graph.layout import Layout
 from featurenet_dist.graph.links import Links, both_ways, nonzero, to_weights
 from featurenet_dist.graph.select import select_links
 from featurenet_dist.graph.shortlist import NOBODY, Shortlists, best_keys, decode
-from featurenet_dist.stage import Stage
-from featurenet_dist.tasks import Arrays, Engine
+from featurenet_dist.tasks import Arrays
+from featurenet_dist.values import Parts
 
 
 @dataclass(frozen=True)
 class ExactGraph:
-    """A `links.Linker` that reads the panels `points/<i>` and keeps its results in `work`."""
+    """The three kinds of task. Each reads what those before it have left in `pairs` and `chosen`."""
 
     layout: Layout
-    points: Stage
-    work: Stage
+    points: Parts
     k: int
     tau: float
+    pairs: Parts
+    chosen: Parts
 
     @property
     def spans(self) -> list[tuple[int, int]]:
         return self.layout.spans
 
-    def prepare(self, engine: Engine) -> None:
+    @property
+    def pairs_of_panels(self) -> list[tuple[int, int]]:
         panels = range(len(self.spans))
-        pairs = [(i, j) for i in panels for j in panels if i < j] + [(i, i) for i in panels]  # short tasks last
-        self.work.fill("pairs", self.correlate, pairs, engine, "Correlating")
-        self.work.fill("nearest", self.merge_shortlists, panels, engine, "Choosing neighbours")
+        return [(i, j) for i in panels for j in panels if i < j] + [(i, i) for i in panels]  # short tasks last
 
     def correlate(self, pair: tuple[int, int]) -> dict[str, np.ndarray]:
         left, of_rows = self._begin(pair[0])
@@ -52,8 +52,8 @@ class ExactGraph:
 
     def merge_shortlists(self, panel: int) -> dict[str, np.ndarray]:
         """The links that a panel's rows have only because of K."""
-        keys = [self.work.get("pairs", (other, panel))["of_columns"] for other in range(panel)]
-        keys += [self.work.get("pairs", (panel, other))["of_rows"] for other in range(panel, len(self.spans))]
+        keys = [self.pairs[other, panel]["of_columns"] for other in range(panel)]
+        keys += [self.pairs[panel, other]["of_rows"] for other in range(panel, len(self.spans))]
         targets, values = decode(best_keys(np.hstack(keys), self.k))
         weak = (targets != NOBODY) & (values < np.float32(self.tau))
         return Links.chosen(self.spans[panel][0], targets, values, weak)._asdict()
@@ -64,13 +64,13 @@ class ExactGraph:
     def correlations(self, panel: int) -> sp.csr_array:
         earlier = [self._strong(other, panel, side=1) for other in range(panel + 1)]
         later = [self._strong(panel, other, side=0) for other in range(panel, len(self.spans))]
-        return gather_links(earlier + later, both_ways(self.work, self.spans, panel))
+        return gather_links(earlier + later, both_ways(self.chosen, self.spans, panel))
 
     def _begin(self, panel: int) -> tuple[Arrays, Shortlists]:
         start, stop = self.spans[panel]
-        return self.points.get("points", panel), Shortlists.empty(stop - start, self.k)
+        return self.points[panel], Shortlists.empty(stop - start, self.k)
 
     def _strong(self, *pair: int, side: int) -> Strong:
         """A pair's links, as its panel on this `side` sees them."""
-        part = self.work.get("pairs", pair)
+        part = self.pairs[pair]
         return Strong(part["ends"][side], part["ends"][1 - side], part["values"], self.spans[pair[1 - side]][0])

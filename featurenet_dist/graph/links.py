@@ -1,15 +1,14 @@
 """From chosen neighbours to a symmetric CSR graph, and from correlations to weights."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.graph.nearest import Neighbours
 from featurenet_dist.graph.shortlist import NOBODY
-from featurenet_dist.stage import Stage
-from featurenet_dist.tasks import spans
+from featurenet_dist.values import Parts
 
 #: The weight of a link whose correlation is not positive.
 WEIGHT_FLOOR = np.float32(1e-6)
@@ -19,13 +18,20 @@ NEARLY_ZERO = np.float32(1e-30)
 MAX_LISTED = 64
 
 
-class Linker(Protocol):
-    """Gives the graph among the nodes, a span of rows at a time."""
+@dataclass(frozen=True)
+class LinkRule:
+    """Two rows are linked if either is among the `k` most similar to the other, or their similarity reaches `tau`."""
+
+    k: int
+    tau: float
+
+    def among(self, n_nodes: int) -> "LinkRule":
+        return LinkRule(min(self.k, n_nodes - 1), self.tau)
 
     @property
-    def spans(self) -> list[tuple[int, int]]: ...
-
-    def links(self, panel: int) -> sp.csr_array: ...
+    def list_length(self) -> int:
+        """Neighbours to list for each node, itself included."""
+        return 1 + (self.k if self.tau >= 1 else max(self.k, MAX_LISTED))
 
 
 class Links(NamedTuple):
@@ -50,15 +56,15 @@ def to_weights(links: sp.csr_array) -> sp.csr_array:
     return links
 
 
-def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, one_sided: float = 1) -> sp.csr_array:
-    """A panel's rows of the graph that has each link of `work/nearest/*` in both directions.
+def both_ways(chosen: Parts, panels: list[tuple[int, int]], panel: int, one_sided: float = 1) -> sp.csr_array:
+    """A panel's rows of the graph that has each of the `chosen` links in both directions.
 
     A link that both ends chose gets the mean of their values. Any other gets the share `one_sided` of its value.
     """
     start, stop = panels[panel]
     pieces = []
     for other in range(len(panels)):
-        sources, targets, values = links = Links(**work.get("nearest", other))
+        sources, targets, values = links = Links(**chosen[other])
         arriving = np.flatnonzero((start <= targets) & (targets < stop))
         pieces.append(Links(targets[arriving], sources[arriving], values[arriving]))
         if other == panel:
@@ -71,57 +77,26 @@ def both_ways(work: Stage, panels: list[tuple[int, int]], panel: int, one_sided:
     return sp.csr_array((values, summed.indices, summed.indptr), shape=shape)
 
 
-def list_length(k: int, tau: float) -> int:
-    """Neighbours to list for each node, itself included."""
-    return 1 + (k if tau >= 1 else max(k, MAX_LISTED))
+def listed_links(lists: Neighbours, first_node: int, rule: LinkRule, by_rank: bool) -> Links:
+    """The links that consecutive nodes choose from their `lists`.
+
+    `by_rank` weighs a link by 1 / rank, which suits dense and thin regions alike and tames hubs.
+    """
+    targets, values = lists.first(rule.list_length)
+    own = np.arange(first_node, first_node + len(targets))[:, None]
+    other = (targets != own) & (targets != NOBODY)
+    rank = np.cumsum(other, axis=1)
+    keep = other & ((rank <= rule.k) | (values >= np.float32(rule.tau))) & (rank < rule.list_length)
+    if by_rank:
+        values = 1 / np.maximum(rank, 1).astype(np.float32)
+    return Links.chosen(first_node, targets, values, keep)
 
 
-@dataclass(frozen=True)
-class ListedGraph:
-    """A `Linker` for the K-τ graph within each node's list of neighbours."""
-
-    work: Stage
-    spans: list[tuple[int, int]]
-    #: See `both_ways`.
-    one_sided: float
-
-    @classmethod
-    def build(
-        cls, work: Stage, lists: Neighbours, rows: np.ndarray, k: int, tau: float, by_rank: bool, one_sided: float
-    ) -> "ListedGraph":
-        """`rows` says which of the `lists` is each node's.
-
-        `by_rank` weighs a link by 1 / rank, which suits dense and thin regions alike and tames hubs.
-        """
-        panels = spans(len(rows), max(8192, -(-len(rows) // 16)))
-        for number, (start, stop) in enumerate(panels):
-            targets, values = lists.first(list_length(k, tau)).of(rows[start:stop])
-            other = (targets != np.arange(start, stop)[:, None]) & (targets != NOBODY)
-            rank = np.cumsum(other, axis=1)
-            keep = other & ((rank <= k) | (values >= np.float32(tau))) & (rank < list_length(k, tau))
-            values = 1 / np.maximum(rank, 1).astype(np.float32) if by_rank else values
-            work.put("nearest", Links.chosen(start, targets, values, keep)._asdict(), number)
-        return cls(work, panels, one_sided)
-
-    def links(self, panel: int) -> sp.csr_array:
-        return to_weights(both_ways(self.work, self.spans, panel, self.one_sided))
-
-
-class Subgraphs:
-    """Every graph with a smaller K or a higher τ, cut from one exact graph of correlations."""
-
-    def __init__(self, correlations: sp.csr_array) -> None:
-        self.graph = correlations
-        rows = np.repeat(np.arange(correlations.shape[0]), np.diff(correlations.indptr))
-        ranks = np.empty(correlations.nnz, np.int32)
-        # The sort is stable, so ties stay with the lower index.
-        ranks[np.lexsort((-correlations.data, rows))] = np.arange(correlations.nnz) - correlations.indptr[rows]
-        mirrored = sp.csr_array((ranks, correlations.indices, correlations.indptr), shape=correlations.shape).tocsc()
-        self.best_rank = np.minimum(ranks, mirrored.data)
-
-    def links(self, k: int, tau: float) -> sp.csr_array:
-        kept = (self.best_rank < k) | (self.graph.data >= np.float32(tau))
-        indptr = np.r_[0, np.cumsum(kept)][self.graph.indptr]
-        return to_weights(
-            sp.csr_array((self.graph.data[kept], self.graph.indices[kept], indptr), shape=self.graph.shape)
-        )
+def best_ranks(correlations: sp.csr_array) -> np.ndarray:
+    """For each link of a symmetric graph, the better of its ranks at its two ends, counted from 0."""
+    rows = np.repeat(np.arange(correlations.shape[0]), np.diff(correlations.indptr))
+    ranks = np.empty(correlations.nnz, np.int32)
+    # The sort is stable, so ties stay with the lower index.
+    ranks[np.lexsort((-correlations.data, rows))] = np.arange(correlations.nnz) - correlations.indptr[rows]
+    mirrored = sp.csr_array((ranks, correlations.indices, correlations.indptr), shape=correlations.shape).tocsc()
+    return np.minimum(ranks, mirrored.data)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from featurenet_dist.budget import require_memory
 from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import InputError
-from featurenet_dist.recipe.missing import require_finite
+from featurenet_dist.missing import require_finite
 from featurenet_dist.rows import Block, as_rows, in_memory
 
 

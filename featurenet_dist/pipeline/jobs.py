@@ -1,76 +1,106 @@
-"""One job from start to finish: open its engine and its run, check the data, plan, and run the stages."""
+"""One job from start to finish: check the data, plan, open the engine and the run, follow the recipe, and publish."""
 
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import numpy as np
+
+from featurenet_dist.data import CheckedRows, Data, check_data, count_rows, first_rows
 from featurenet_dist.engines import open_engine, wants_cluster, with_node_addresses
 from featurenet_dist.engines.threads import ThreadEngine
-from featurenet_dist.errors import InputError
-from featurenet_dist.graph.census import survey
+from featurenet_dist.errors import InputError, StoreError
+from featurenet_dist.graph.census import UNLINKED, survey
+from featurenet_dist.graph.graph import Graph
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.pipeline.intake import Intake, take_in
-from featurenet_dist.pipeline.model import AnyRun, Model
+from featurenet_dist.job import Job
+from featurenet_dist.pipeline.labels import class_codes
 from featurenet_dist.pipeline.planning import Plan, plan
-from featurenet_dist.pipeline.stages import Stages, finished
+from featurenet_dist.pipeline.results import Finished, Fitted, Provenance, finished, publish
 from featurenet_dist.progress import log
-from featurenet_dist.recipe.labels import class_codes
+from featurenet_dist.recipes import Recipe, recipe_for
 from featurenet_dist.resources import usable_cores
-from featurenet_dist.rows import as_rows
+from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
-from featurenet_dist.stage import Stage
-from featurenet_dist.store.memory import MemoryRun
+from featurenet_dist.steps.nodes import among_rows
+from featurenet_dist.store.scratch import FolderWorkspace
 from featurenet_dist.store.staged import StagedRows
 from featurenet_dist.tasks import Engine
+from featurenet_dist.temporary import temporary_folder
+from featurenet_dist.values import Parts, fingerprint, save_value
+
+if TYPE_CHECKING:
+    from featurenet_dist.store.run import Run
 
 Source = dict[str, Any] | None
 AUTO_ONLY = ("scaling", "n_linear", "whiten", "graph_weight", "smoothing")
 
 
-def fit(data: Any, settings: Settings, run: Any = None, supervised: bool = False) -> Model:
-    """Fit a matrix or a `Dataset`. Without a `run` to keep it in, the model is held in memory."""
-    with fitting(data, settings, run, supervised) as model:
-        return model if run else model.in_memory()
+@dataclass
+class Session:
+    """A job that is under way, with its data and the run, if any, that keeps its work."""
+
+    job: Job
+    data: Data
+    provenance: Provenance
+    recipe: Recipe
+    run: "Run | None" = None
+
+    def fit(self) -> Finished:
+        self.job.on_graph = self.keep_graph
+        fit = self.recipe(self.job, self.data, self.provenance.given, None)
+        result = Finished(fit.model, fit.features, among_rows(self.job, fit.graph), self.provenance)
+        if self.run is not None:
+            publish(self.run, result, self.job.engine, {})
+            records = filter(None, map(self.run.record, ("graph", "walk")))
+            self.run.work.clear(keep=[*self.job.used, *(record["work"] for record in records)])
+        return result
+
+    def keep_graph(self, graph: Graph, chosen: Settings) -> None:
+        """From here on, `featurenet walk` and `train` can take the run up without the data."""
+        self.provenance = replace(self.provenance, notes=_notes(self.data, graph))
+        shown, run = among_rows(self.job, graph), self.run
+        log.info("Linked %d distinct rows: %s stored links.", graph.shape[0], f"{shown.nnz:,}")
+        if run is None:
+            return
+        outline = f"outline-{fingerprint(self.data.rows.outline)}"
+        save_value(run.work, f"{outline}/value", self.data.rows.outline)
+        record = self.provenance.record(chosen) | {"work": outline, "graph": graph.key}
+        record |= {"n_nodes": graph.shape[0], "n_links": shown.nnz, "supervised": self.data.target is not None}
+        same_graph = (run.record("graph") or {}).get("graph") == graph.key
+        records = {"graph": record, "walk": run.record("walk") if same_graph else None}
+        # The graph of a finished model stays until another model takes its place.
+        run.update(records, graph=None if run.record("train") else shown, engine=self.job.engine)
+
+
+def fit(
+    data: Any, settings: Settings, run: Any = None, supervised: bool = False, recipe: Recipe | None = None
+) -> Fitted:
+    """Fit a matrix or a `Dataset`, and gather the result. A `run` keeps the work, so that it can be resumed."""
+    with fitting(data, settings, run, supervised, recipe=recipe) as result:
+        return result.gather(usable_cores(settings.n_jobs))
 
 
 @contextmanager
 def fitting(
-    data: Any, settings: Settings, run: Any = None, supervised: bool = False, source: Source = None
-) -> Iterator[Model]:
-    """Like `fit`, but a model that went to a temporary folder stays there, and lasts only as long as the block."""
-    data = data if isinstance(data, Dataset) else Dataset(data)
-    classes = class_codes(data.labels, settings) if supervised else None
-    with ExitStack() as folders:
-        with _linked(data, settings, run, folders, supervised, source) as (stages, intake):
-            stages.train(None if classes is None else (intake, classes))
-        yield Model(stages.run)
+    data: Any,
+    settings: Settings,
+    run: Any = None,
+    supervised: bool = False,
+    source: Source = None,
+    recipe: Recipe | None = None,
+) -> Iterator[Finished]:
+    """Like `fit`, but the results for each row stay in their parts, which last as long as the block."""
+    with open_session(data, settings, run, supervised, source, recipe) as session:
+        yield session.fit()
 
 
-def build_graph(data: Dataset, settings: Settings, run: Any, source: Source = None) -> AnyRun:
-    with ExitStack() as folders, _linked(data, settings, run, folders, False, source) as (stages, _):
-        return stages.run
-
-
-def walk(run: Any, changes: Mapping[str, Any]) -> AnyRun:
-    """Store the walks of a run's graph. `changes` override the run's own settings."""
-    with _taken_up(run, changes, ("graph",)) as stages:
-        stages.walk()
-        return stages.run
-
-
-def train(run: Any, changes: Mapping[str, Any]) -> Model:
-    with _taken_up(run, changes, ("graph", "walk")) as stages:
-        stages.train()
-        return Model(stages.run)
-
-
-def estimate(data: Dataset, settings: Settings, stored: bool, supervised: bool = False) -> Plan:
+def estimate(dataset: Dataset, settings: Settings, stored: bool, supervised: bool = False) -> Plan:
     """What a job would need, without starting it."""
-    intake = _take_in(data, settings, ThreadEngine(usable_cores(settings.n_jobs)))
-    return plan(intake.rows, intake.nodes, settings, stored or wants_cluster(settings), supervised, always_sample=True)
+    data = _checked(dataset, as_rows(dataset.X), settings, supervised, ThreadEngine(usable_cores(settings.n_jobs)))
+    return plan(recipe_for(settings), data, settings, stored or wants_cluster(settings))
 
 
 def data_digest(X: Any) -> str:
@@ -79,78 +109,109 @@ def data_digest(X: Any) -> str:
     return survey(rows, ThreadEngine(usable_cores())).digest(rows.shape[1])
 
 
-def same_data(run: AnyRun, X: Any) -> bool:
+def same_data(run: "Run", X: Any) -> bool:
     """Whether `X` holds the very values that the run was made from."""
     return data_digest(X) == finished(run, "data")["digest"]
 
 
 @contextmanager
-def _linked(
-    data: Dataset, settings: Settings, location: Any, folders: ExitStack, supervised: bool, source: Source
-) -> Iterator[tuple[Stages, Intake]]:
-    if data.supervised and location:
+def open_session(
+    dataset: Any,
+    settings: Settings,
+    location: Any = None,
+    supervised: bool = False,
+    source: Source = None,
+    recipe: Recipe | None = None,
+) -> Iterator[Session]:
+    dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
+    recipe, rows = recipe or recipe_for(settings), as_rows(dataset.X)
+    _check_request(dataset, settings, location)
+    with ExitStack() as stack:
+        run: Run | None
+        workspace: FolderWorkspace | None = None
+        if with_node_addresses(settings).dask:
+            engine, run = stack.enter_context(open_engine(settings)), open_for_writing(location, stack)
+            workspace = run.work
+            data = _checked(dataset, _within_reach(rows, workspace, engine, stack), settings, supervised, engine)
+            if settings.memory:
+                plan(recipe, data, settings.replace(n_jobs=1), stored=True)
+        else:
+            # Checked and planned first, so that a job which cannot run starts nothing and makes no folder.
+            data = _checked(dataset, rows, settings, supervised, ThreadEngine(usable_cores(settings.n_jobs)))
+            planned = plan(recipe, data, settings, stored=bool(location) or wants_cluster(settings))
+            run = open_for_writing(location, stack) if location else None
+            if planned.spills:
+                workspace = run.work if run else FolderWorkspace(stack.enter_context(temporary_folder()))
+            engine = stack.enter_context(open_engine(settings.replace(n_jobs=planned.workers)))
+            if workspace is not None and data.rows.rows is not None:
+                reachable = _within_reach(data.rows.rows, workspace, engine, stack)
+                data = replace(data, rows=CheckedRows(data.rows.outline, reachable, data.rows.surveyed))
+        annotations = {"names": dataset.row_names, "labels": dataset.labels}
+        annotations |= {"groups": dataset.groups, "batch": dataset.batch}
+        if run is not None:
+            annotations = _claim(run, data, annotations, engine)
+        provenance = Provenance(settings, data.digest, annotations, data.notes, source)
+        yield Session(Job(engine, workspace), data, provenance, recipe, run)
+
+
+def open_for_writing(location: Any, stack: ExitStack) -> "Run":
+    from featurenet_dist.store.run import open_run
+
+    run = stack.enter_context(open_run(location))
+    if run.format_version == 1:
+        from featurenet_dist.pipeline.migration import upgrade
+
+        upgrade(run)
+    return run
+
+
+def _check_request(dataset: Dataset, settings: Settings, location: Any) -> None:
+    if dataset.supervised and location:
         raise InputError("These are supervised features, and a run would lose that mark. Embed the original data.")
+    if with_node_addresses(settings).dask and location is None:
+        raise InputError("A job on a cluster needs --run, in a folder or bucket that every node sees.")
     unused = [name for name in AUTO_ONLY if getattr(settings, name) != getattr(Settings, name)]
     if unused and settings.recipe == "paper":
         log.warning("The paper's recipe does not use %s.", " or ".join(unused))
-    with ExitStack() as stack:
-        if with_node_addresses(settings).dask:
-            if location is None:
-                raise InputError("A job on a cluster needs --run, in a folder or bucket that every node sees.")
-            engine, run = stack.enter_context(open_engine(settings)), _open(location, stack)
-            rows = _within_reach(as_rows(data.X), run, engine, stack)
-            intake = take_in(rows, settings, engine, data.row_names, data.column_names)
-            if settings.memory:
-                plan(intake.rows, intake.nodes, settings.replace(n_jobs=1), True, supervised)
-        else:
-            # Checked and planned first, so that a job which cannot run starts nothing and makes no folder.
-            intake = _take_in(data, settings, ThreadEngine(usable_cores(settings.n_jobs)))
-            planned = plan(intake.rows, intake.nodes, settings, bool(location) or wants_cluster(settings), supervised)
-            if planned.spills and not location:
-                location = Path(folders.enter_context(tempfile.TemporaryDirectory(prefix="featurenet-"))) / "run.zarr"
-            run = _open(location, stack) if location else MemoryRun()
-            engine = stack.enter_context(open_engine(settings.replace(n_jobs=planned.workers)))
-            intake = Intake(**vars(intake) | {"rows": _within_reach(intake.rows, run, engine, stack)})
-        stages = Stages(run, settings, intake.digest, engine, supervised)
-        stages.link(data, intake, source)
-        yield stages, intake
 
 
-@contextmanager
-def _taken_up(location: Any, changes: Mapping[str, Any], earlier: tuple[str, ...]) -> Iterator[Stages]:
-    from featurenet_dist.store.run import read_run
-
-    finished(read_run(location), "graph")  # before anything is created
-    with ExitStack() as stack:
-        run = _open(location, stack)
-        given = [record["given"] for stage in earlier if (record := run.record(stage))][-1]
-        settings = Settings(**given | dict(changes))
-        engine = stack.enter_context(open_engine(settings))
-        engine.check_visible(str(run.location))
-        stages = Stages(run, settings, finished(run, "data")["digest"], engine)
-        stages.take_up()
-        yield stages
+def _checked(dataset: Dataset, rows: Rows, settings: Settings, supervised: bool, engine: Engine) -> Data:
+    target = class_codes(dataset.labels, settings) if supervised else None
+    data = check_data(rows, settings.impute, engine, dataset.row_names, dataset.column_names)
+    return replace(data, target=target, groups=dataset.groups, batch=dataset.batch)
 
 
-def _take_in(data: Dataset, settings: Settings, engine: Engine) -> Intake:
-    return take_in(as_rows(data.X), settings, engine, data.row_names, data.column_names)
+def _claim(run: "Run", data: Data, annotations: dict[str, Any], engine: Engine) -> dict[str, Any]:
+    """Tie the run to this data, and return the rows' annotations, with the run's own where none are given."""
+    known = run.record("data")
+    if known and known["digest"] != data.digest:
+        raise StoreError(f"{run.location} was made from other data. Name a new run, or delete that one.")
+    if known:
+        with suppress(StoreError):  # damaged ones are written again
+            stored = run.read_rows()
+            annotations = {name: stored[name] if given is None else given for name, given in annotations.items()}
+    if not run.record("train"):
+        run.update({"data": {"digest": data.digest}}, n_rows=len(data.rows), rows=annotations, engine=engine)
+    return annotations
 
 
-def _open(location: Any, stack: ExitStack) -> AnyRun:
-    from featurenet_dist.store.run import open_run
-
-    return stack.enter_context(open_run(location))
-
-
-def _within_reach(rows: Any, run: AnyRun, engine: Engine, stack: ExitStack) -> Any:
+def _within_reach(rows: Rows, workspace: FolderWorkspace, engine: Engine, stack: ExitStack) -> Rows:
     """Rows that the engine's workers can read for themselves."""
     if engine.in_process:
         return rows
-    engine.check_visible(str(run.location))
+    engine.check_visible(workspace.folder.location)
     if rows.portable:
         if rows.location:
             engine.check_visible(rows.location)
         return rows
-    stage = Stage(run.work, f"input-{uuid4().hex}")
-    stack.callback(run.work.drop, stage.folder)
-    return StagedRows(rows, stage)
+    parts = Parts(workspace, f"input-{uuid4().hex}")
+    stack.callback(workspace.drop, parts.folder)
+    return StagedRows(rows, parts)
+
+
+def _notes(data: Data, graph: Graph) -> list[str]:
+    unlinked = np.flatnonzero(graph.nodes.of_row == UNLINKED) if graph.nodes else np.zeros(0, int)
+    if len(unlinked) == 0:
+        return data.notes
+    note = f"{count_rows(unlinked)} constant or empty, and left without links: {first_rows(unlinked, data.row_names)}."
+    return list(dict.fromkeys([*data.notes, note]))

@@ -10,10 +10,10 @@ import numpy as np
 from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import BudgetError
 from featurenet_dist.evaluation.score import fold_scores, out_of_fold
-from featurenet_dist.pipeline.sweep import Sweep
 from featurenet_dist.progress import log
 from featurenet_dist.search.nested import blind_scores, make_parts
 from featurenet_dist.search.space import Params, Space, combinations
+from featurenet_dist.search.sweep import LATE_SETTINGS, Sweep
 from featurenet_dist.settings import format_size
 
 
@@ -42,7 +42,7 @@ class Objective:
 
     def __init__(self, X: Any, classes: np.ndarray, folds: np.ndarray, space: Space, max_bytes: float) -> None:
         self.classes, self.folds, self.parts, self.C = classes, folds, make_parts(folds), space.C
-        shaping = {name: values for name, values in space.axes.items() if name in Sweep.SHAPES_GRAPH}
+        shaping = {name: values for name, values in space.axes.items() if name not in LATE_SETTINGS}
         self._shaping = tuple(shaping)
         shapes = combinations(shaping)
         self._sweeps = {tuple(s.values()): _widest_sweep(X, space, s, max_bytes / len(shapes)) for s in shapes}

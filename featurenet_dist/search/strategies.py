@@ -10,8 +10,8 @@ from numbers import Real
 
 import numpy as np
 
-from featurenet_dist.recipe import recipe_for
 from featurenet_dist.search.space import Params, Space
+from featurenet_dist.steps.rules import link_rule
 
 Batch = list[Params]
 Strategy = Iterator[list[Batch]]
@@ -84,8 +84,8 @@ def _proposals(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
-    recipe = recipe_for(space.settings)
-    untuned = space.settings.algorithm() | {"k": recipe.K, "tau": recipe.TAU}
+    links = link_rule(space.settings.replace(k=None, tau=None))
+    untuned = space.settings.algorithm() | {"k": links.k, "tau": links.tau}
     study.enqueue_trial({n: values.index(untuned[n]) for n, values in space.point_axes.items() if untuned[n] in values})
 
     proposals_left, size = PROPOSALS_PER_TRIAL * n_trials, RANDOM_POINTS

@@ -137,11 +137,11 @@ def _run(
 
 def _with_test(result: SearchResult, X: Any, labels: Any, test_X: Any, test_labels: Any) -> SearchResult:
     from featurenet_dist import pipeline
-    from featurenet_dist.pipeline.intake import describe_unfamiliar
+    from featurenet_dist.data import describe_unfamiliar
 
     settings = result.best_settings.replace(engine="threads", dask=None, ray=None)
     fitted = pipeline.fit(X, settings)
-    placed, unfamiliar = fitted.transform(test_X, usable_cores(settings.n_jobs))
+    placed, unfamiliar = fitted.model.transform(test_X, usable_cores(settings.n_jobs))
     if unfamiliar.any():
         log.warning("%s", describe_unfamiliar(unfamiliar, None))
     score = evaluate_held_out(fitted.features, labels, placed, test_labels, C=result.best_params["C"])

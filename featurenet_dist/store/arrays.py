@@ -6,8 +6,10 @@ Chunks are written first. They count once a group's consolidated metadata lists 
 import asyncio
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +19,7 @@ from zarr.storage import StorePath
 
 from featurenet_dist.errors import FeatureNetError, StoreError
 from featurenet_dist.store.folders import Folder
-from featurenet_dist.tasks import spans
+from featurenet_dist.tasks import Engine, spans
 
 #: The content of one zarr.json.
 Node: TypeAlias = dict[str, Any]
@@ -89,7 +91,9 @@ class ArrayAppender:
         return node
 
 
-def array_node(shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...] | None = None) -> Node:
+def array_node(
+    shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...] | None = None, separator: str = "."
+) -> Node:
     """Format 3 metadata, spelled out so that what is stored does not follow zarr's defaults."""
     text = dtype.kind in "OUT"
     if not text and dtype.kind not in "biuf":
@@ -102,7 +106,7 @@ def array_node(shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...] 
         "shape": [int(size) for size in shape],
         "data_type": "string" if text else dtype.name,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [int(size) for size in chunks]}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": separator}},
         "fill_value": "" if text else dtype.type(0).item(),
         "codecs": [{"configuration": {}} | serializer, {"name": "crc32c"}],
         "attributes": {},
@@ -124,6 +128,20 @@ def members_of(group: Node) -> Nodes:
 
 def chunk_rows(node: Node) -> int:
     return node["chunk_grid"]["configuration"]["chunk_shape"][0]
+
+
+def separator_of(node: Node) -> str:
+    """What stands between the numbers in the names of an array's chunks."""
+    return node["chunk_key_encoding"]["configuration"]["separator"]
+
+
+def remove_chunks(folder: Folder, path: str, node: Node) -> None:
+    if separator_of(node) == "/":
+        folder.remove(f"{path}/c")
+        return
+    for name in folder.children(path):
+        if re.fullmatch(r"c(\.\d+)+", name):
+            folder.delete(f"{path}/{name}")
 
 
 def write_node(folder: Folder, path: str, node: Node) -> None:
@@ -150,11 +168,30 @@ def write_chunks(folder: Folder, path: str, node: Node, values: np.ndarray, star
             array[start + first : start + last] = values[first:last]
 
 
-def write_array(folder: Folder, path: str, values: np.ndarray) -> Node:
-    """Store an array's chunks, and return the metadata that is still to be written."""
-    node = array_node(values.shape, values.dtype)
-    write_chunks(folder, path, node, values.astype(np.dtypes.StringDType()) if values.dtype.kind in "OU" else values)
+def write_array(folder: Folder, path: str, values: Any, separator: str = ".", engine: Engine | None = None) -> Node:
+    """Store an array's chunks, and return the metadata that is still to be written.
+
+    `values` needs only a shape, a type and slices of rows. With an `engine`, each chunk is a task.
+    """
+    node = array_node(values.shape, np.dtype(values.dtype), separator=separator)
+    if not values.shape:
+        write_chunks(folder, path, node, np.asarray(values, _stored_type(values)))
+        return node
+    task, chunks = partial(_write_span, folder, path, node, values), spans(values.shape[0], chunk_rows(node))
+    if engine is None or len(chunks) < 2:
+        for span in chunks:
+            task(span)
+    else:
+        engine.map(task, chunks, "Storing")
     return node
+
+
+def _write_span(folder: Folder, path: str, node: Node, values: Any, span: tuple[int, int]) -> None:
+    write_chunks(folder, path, node, np.asarray(values[slice(*span)], _stored_type(values)), span[0])
+
+
+def _stored_type(values: Any) -> np.dtype:
+    return np.dtypes.StringDType() if np.dtype(values.dtype).kind in "OUT" else np.dtype(values.dtype)
 
 
 def open_group(folder: Folder, path: str, node: Node) -> zarr.Group:

@@ -23,9 +23,9 @@ from featurenet_dist.errors import StoreError, import_extra
 Location: TypeAlias = str | os.PathLike[str]
 Pieces: TypeAlias = Sequence[Any]  # bytes and 1-D uint8 arrays, stored end to end
 
-HOLDER = "holder.json"
+HOLDER, ROOT = "holder.json", "zarr.json"
 #: The only files that are ever deleted: zarr's metadata and chunks, and scratch parts.
-OUR_FILES = re.compile(r"zarr\.json|c(\.\d+)*|.+\.fnpart")
+OUR_FILES = re.compile(r"(.*/)?(zarr\.json|c([./]\d+)*|[^/]+\.fnpart)")
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 S3_DELETES_AT_ONCE = 1000
 
@@ -65,7 +65,7 @@ class Folder(ABC):
     def remove(self, key: str) -> None:
         """Delete our files under `key`, and leave anything else that was put there."""
         with self._changing():
-            files = [file for file in self._files(key) if OUR_FILES.fullmatch(file.rpartition("/")[2])]
+            files = [file for file in self._files(key) if OUR_FILES.fullmatch(file)]
             self._delete(sorted(files, key=lambda file: file.count("/")))  # a group's listing before its members
             self._prune(key)
 
@@ -162,6 +162,9 @@ class LocalFolder(Folder):
         try:
             with staged.open("xb") as file:
                 file.writelines(pieces)
+                if key == ROOT:  # any other object that a power cut damages is found out, and made again
+                    file.flush()
+                    os.fsync(file.fileno())
             self.check_lease()
             target.parent.mkdir(parents=True, exist_ok=True)
             staged.replace(target)

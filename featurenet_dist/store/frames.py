@@ -1,6 +1,7 @@
 """Names and labels, as AnnData's `obs` and `var` tables."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -10,6 +11,7 @@ from featurenet_dist.errors import InputError
 from featurenet_dist.store.arrays import Nodes, read_array
 from featurenet_dist.store.folders import Folder
 from featurenet_dist.store.layout import element_group, write_element
+from featurenet_dist.tasks import Engine
 
 ROW_COLUMNS = ("labels", "groups", "batch")
 #: The table's attribute that says where its names are: `_index`, `name`, or None if there are none.
@@ -23,7 +25,26 @@ def check_lengths(n: int, noun: str, columns: Mapping[str, Any]) -> None:
             raise InputError(f"There are {n} {noun} but {len(values)} {name}. Give one for each.")
 
 
-def write_frame(folder: Folder, path: str, n: int, names: Any, columns: Mapping[str, Any]) -> Nodes:
+@dataclass(frozen=True)
+class _RowNumbers:
+    """The index of a table without names, made a slice at a time."""
+
+    shape: tuple[int]
+    dtype = TEXT
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.arange(*rows.indices(self.shape[0])).astype(TEXT)
+
+
+def write_frame(
+    folder: Folder,
+    path: str,
+    n: int,
+    names: Any,
+    columns: Mapping[str, Any],
+    separator: str = ".",
+    engine: Engine | None = None,
+) -> Nodes:
     """Store a table of `n` rows. Columns that are None are left out."""
     present = {name: values for name, values in columns.items() if values is not None}
     texts = None if names is None else [str(name) for name in names]
@@ -32,11 +53,11 @@ def write_frame(folder: Folder, path: str, n: int, names: Any, columns: Mapping[
     order = [*(["name"] if where == "name" else []), *present]
     nodes = {path: element_group("dataframe", {"_index": "_index", "column-order": order, NAMES: where})}
     if where is not None:
-        nodes |= write_element(folder, f"{path}/{where}", np.array(texts, TEXT))
+        nodes |= write_element(folder, f"{path}/{where}", np.array(texts, TEXT), separator)
     if where != "_index":
-        nodes |= write_element(folder, f"{path}/_index", np.arange(n).astype(TEXT))
+        nodes |= write_element(folder, f"{path}/_index", _RowNumbers((n,)), separator, engine)
     for name, values in present.items():
-        nodes |= _write_column(folder, f"{path}/{name}", values)
+        nodes |= _write_column(folder, f"{path}/{name}", values, separator)
     return nodes
 
 
@@ -61,9 +82,9 @@ def read_column(frame: Any, name: str) -> np.ndarray:
     return read_array(element)
 
 
-def _write_column(folder: Folder, path: str, values: Any) -> Nodes:
+def _write_column(folder: Folder, path: str, values: Any, separator: str) -> Nodes:
     if np.asarray(values).dtype.kind in "biuf":
-        return write_element(folder, path, values)
+        return write_element(folder, path, np.asarray(values), separator)
     items = np.asarray(values, object).tolist()
     distinct = [item for item in dict.fromkeys(items) if not _is_gap(item)]
     numeric = bool(distinct) and all(isinstance(item, Real | np.bool_) for item in distinct)
@@ -74,8 +95,8 @@ def _write_column(folder: Folder, path: str, values: Any) -> Nodes:
     codes = np.array([code_of.get(item, -1) for item in items], np.int32)
     return (
         {path: element_group("categorical", {"ordered": False})}
-        | write_element(folder, f"{path}/categories", categories)
-        | write_element(folder, f"{path}/codes", codes)
+        | write_element(folder, f"{path}/categories", categories, separator)
+        | write_element(folder, f"{path}/codes", codes, separator)
     )
 
 

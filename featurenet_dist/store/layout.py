@@ -5,7 +5,7 @@ half-written array nor the folders that are not part of the layout.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,17 @@ from featurenet_dist.store.arrays import (
     group_node,
     members_of,
     read_node,
+    remove_chunks,
+    separator_of,
     write_array,
     write_node,
 )
 from featurenet_dist.store.folders import Folder
 from featurenet_dist.store.lease import LEASES, leased
+from featurenet_dist.tasks import Engine
 
-FORMAT_VERSION = 1
+#: The version that each kind of group is written in. All earlier ones can be read.
+FORMAT_VERSIONS = {"run": 2, "matrix": 1}
 #: The root attribute that marks a group as ours.
 MARK = "featurenet"
 ENCODING_VERSIONS = {"anndata": "0.1.0", "dict": "0.1.0", "csr_matrix": "0.1.0"}
@@ -48,14 +52,15 @@ def as_element(node: Node) -> Node:
     return node | {"attributes": encoding(kinds[not node["shape"]])}
 
 
-def write_element(folder: Folder, path: str, values: Any) -> Nodes:
-    return {path: as_element(write_array(folder, path, np.asarray(values)))}
+def write_element(folder: Folder, path: str, values: Any, separator: str = ".", engine: Engine | None = None) -> Nodes:
+    array = values if hasattr(values, "shape") else np.asarray(values)
+    return {path: as_element(write_array(folder, path, array, separator, engine))}
 
 
-def blank_rows(index: Node | None = None) -> Nodes:
-    """A stand-in for `obs`, without which AnnData opens nothing. It has no rows unless it is given an index."""
+def blank_rows() -> Nodes:
+    """A stand-in for `obs`, without which AnnData opens nothing."""
     table = element_group("dataframe", {"_index": "_index", "column-order": []})
-    return {"obs": table, "obs/_index": index or as_element(array_node((0,), np.dtype(object)))}
+    return {"obs": table, "obs/_index": as_element(array_node((0,), np.dtype(object)))}
 
 
 def mark_of(root: Node | None) -> dict[str, Any]:
@@ -72,10 +77,10 @@ def read_root(folder: Folder, kind: str) -> Node:
     if root is None or mark.get("kind") != kind:
         folder.check_lease()
         raise StoreError(f"There is no FeatureNet {kind} at {folder.location}. Check the path.")
-    if mark.get("format_version") != FORMAT_VERSION:
+    if mark.get("format_version") not in range(1, FORMAT_VERSIONS[kind] + 1):
         raise StoreError(
-            f"{folder.location} has format version {mark.get('format_version')}, and this FeatureNet reads version "
-            f"{FORMAT_VERSION}. Upgrade with: pip install --upgrade featurenet-dist"
+            f"{folder.location} has format version {mark.get('format_version')}, and this FeatureNet reads up to "
+            f"version {FORMAT_VERSIONS[kind]}. Upgrade FeatureNet."
         )
     return root
 
@@ -88,7 +93,7 @@ def writing(folder: Folder, kind: str) -> Iterator[Folder]:
     try:
         with leased(folder) as held:
             if not _exists(held, kind):
-                mark = {"kind": kind, "format_version": FORMAT_VERSION}
+                mark = {"kind": kind, "format_version": FORMAT_VERSIONS[kind]}
                 write_node(held, "", group_node(encoding("anndata") | {MARK: mark}, blank_rows()))
             yield held
     finally:
@@ -96,32 +101,30 @@ def writing(folder: Folder, kind: str) -> Iterator[Folder]:
             folder.discard_if_empty()
 
 
-def publish(folder: Folder, kind: str, nodes: Nodes, **mark: Any) -> None:
-    """Add `nodes`, whose chunks are stored, to the group, and set entries of its mark, all in one step."""
+def publish(folder: Folder, kind: str, nodes: Nodes, replacing: Collection[str] = (), **mark: Any) -> None:
+    """In one step, put `nodes` in place of the members under `replacing`, and set entries of the group's mark.
+
+    The new chunks must be stored by now. The old ones are deleted afterwards, so a reader sees one state or the other.
+    """
     for path, node in nodes.items():
         write_node(folder, path, node)
-    _rewrite_root(folder, kind, lambda members: members | nodes, mark)
-
-
-def withdraw(folder: Folder, kind: str, paths: list[str], instead: Nodes | None = None, **mark: Any) -> None:
-    """Take `paths` out of the group and set entries of its mark in one step, then delete their files."""
-    prefixes = tuple(f"{path}/" for path in paths)
-
-    def remaining(members: Nodes) -> Nodes:
-        return {path: node for path, node in members.items() if not f"{path}/".startswith(prefixes)} | (instead or {})
-
-    _rewrite_root(folder, kind, remaining, mark)
-    for path in paths:
-        folder.remove(path)
-
-
-def _rewrite_root(folder: Folder, kind: str, change: Callable[[Nodes], Nodes], mark: Mapping[str, Any]) -> None:
+    prefixes = tuple(f"{path}/" for path in replacing)
     with _publishing:
         root = read_root(folder, kind)
-        attributes = root["attributes"] | {MARK: mark_of(root) | dict(mark)}
-        changed = group_node(attributes, change(members_of(root)))
+        old = {path: node for path, node in members_of(root).items() if f"{path}/".startswith(prefixes)}
+        kept = {path: node for path, node in members_of(root).items() if path not in old}
+        changed = group_node(root["attributes"] | {MARK: mark_of(root) | mark}, kept | nodes)
         if changed != root:
             write_node(folder, "", changed)
+    for path, node in old.items():
+        if path not in nodes:
+            folder.remove(path)
+        elif _chunk_names(node) not in (None, _chunk_names(nodes[path])):
+            remove_chunks(folder, path, node)
+
+
+def _chunk_names(node: Node) -> str | None:
+    return separator_of(node) if node["node_type"] == "array" else None
 
 
 def _exists(folder: Folder, kind: str) -> bool:

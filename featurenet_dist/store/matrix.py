@@ -107,7 +107,8 @@ def write_matrix(
         if "X" in members_of(layout.read_root(folder, KIND)):
             raise StoreError(f"{folder.location} already holds a matrix. Remove it, or name a new location.")
         try:
-            layout.withdraw(folder, KIND, ["X", "obs", "var"], layout.blank_rows())  # what a killed attempt left
+            for path in ("X", "obs", "var"):
+                folder.remove(path)  # what a killed attempt left
             nodes, (n_rows, n_columns) = _write_blocks(folder, iter(blocks))
             columns = {"labels": labels, "groups": groups, "batch": batch}
             check_lengths(n_rows, "rows", {"row names": row_names} | columns)

@@ -17,11 +17,11 @@ from featurenet_dist.store.arrays import (
     write_array,
     write_node,
 )
-from featurenet_dist.store.scratch import Parts
+from featurenet_dist.store.scratch import NamedParts
 from featurenet_dist.tasks import Arrays
 
 
-class ZarrWorkspace(Parts):
+class ZarrWorkspace(NamedParts):
     """See `tasks.Workspace`. It also holds text, which is read back as arrays of Python strings."""
 
     def put(self, name: str, arrays: Arrays) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,30 +17,27 @@ from featurenet_dist.store import layout
 from featurenet_dist.store.arrays import (
     Node,
     Nodes,
-    array_node,
     chunk_rows,
     members_of,
     open_group,
     read_array,
     read_node,
     reading,
-    write_chunks,
+    separator_of,
 )
 from featurenet_dist.store.folders import OUR_FILES, Folder, LocalFolder, Location, open_folder
 from featurenet_dist.store.frames import NAMES, ROW_COLUMNS, check_lengths, read_column, read_names, write_frame
-from featurenet_dist.store.layout import as_element, element_group, write_element
+from featurenet_dist.store.layout import element_group, write_element
 from featurenet_dist.store.model_parts import ZarrWorkspace
 from featurenet_dist.store.scratch import FolderWorkspace
 from featurenet_dist.tasks import Engine, spans
-
-Entries = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
+from featurenet_dist.values import fingerprint
 
 KIND = "run"
-GRAPH = "obsp/connectivities"
-FEATURES = "obsm/X_featurenet"
-SUMMARY = "uns/featurenet"
-#: Each stage, in order, with what forgetting it takes out of the run.
-OUTPUTS = {"data": [], "graph": [GRAPH], "walk": [], "train": [FEATURES]}
+ROWS, GRAPH, FEATURES, SUMMARY = "obs", "obsp/connectivities", "obsm/X_featurenet", "uns/featurenet"
+STAGES = ("data", "graph", "walk", "train")
+
+Record = dict[str, Any]
 
 
 class Run:
@@ -52,51 +49,67 @@ class Run:
         self.work = FolderWorkspace(folder, "work")
         self.model = ZarrWorkspace(folder, "model")
 
-    def record(self, stage: str) -> dict[str, Any] | None:
-        """What `finish` was given, or None if the stage is not finished."""
-        return self._records().get(stage)
+    @property
+    def format_version(self) -> int:
+        return self._mark()["format_version"]
 
-    def finish(self, stage: str, record: dict[str, Any]) -> None:
-        records = self._records() | {stage: record}
-        layout.publish(self._folder, KIND, {}, stages=records)
-        self._show_settings(records)
+    @property
+    def is_saved_model(self) -> bool:
+        """Whether it has a model, but none of the work that led there."""
+        return self.record("train") is not None and not self._folder.children("work")
 
-    def forget(self, stage: str) -> None:
-        """Mark a stage as unfinished, and drop its graph or features."""
-        records = self._records()
-        was_finished = records.pop(stage, None) is not None
-        layout.withdraw(self._folder, KIND, OUTPUTS[stage], stages=records)
-        if was_finished:
-            self._show_settings(records)
+    def record(self, stage: str) -> Record | None:
+        """What is known of a finished stage, or None if it is not finished."""
+        return self._mark().get("stages", {}).get(stage)
 
-    def write_rows(self, n: int, names: Any = None, labels: Any = None, groups: Any = None, batch: Any = None) -> None:
-        columns = {"labels": labels, "groups": groups, "batch": batch}
-        check_lengths(n, "rows", {"names": names} | columns)
-        self._check_rows(n)
-        # The old index stays until it is overwritten, so that a graph never has more rows than `obs`.
-        index = members_of(self._root())["obs/_index"]
-        old_columns = [f"obs/{name}" for name in ("name", *ROW_COLUMNS)]
-        layout.withdraw(self._folder, KIND, old_columns, layout.blank_rows(index if index["shape"] == [n] else None))
-        layout.publish(self._folder, KIND, write_frame(self._folder, "obs", n, names, columns))
+    def update(
+        self,
+        records: Mapping[str, Record | None],
+        *,
+        n_rows: int | None = None,
+        rows: Mapping[str, Any] | None = None,
+        graph: Any = None,
+        features: Any = None,
+        engine: Engine | None = None,
+    ) -> None:
+        """Change the run whole or not at all. A record of None marks its stage as unfinished.
+
+        `rows` is as `read_rows` gives it. The `graph` is like a CSR matrix and the `features` like an array; if they
+        are values that lie in parts, the `engine`'s workers copy them.
+        """
+        mark = self._mark()
+        nodes: Nodes = {}
+        contents, replaced = dict(mark.get("contents", {})), []
+        writers: dict[str, tuple[Any, Callable[..., Nodes]]] = {}
+        if rows is not None:
+            assert n_rows is not None
+            check_lengths(n_rows, "rows", rows)
+            key = fingerprint(
+                n_rows, {name: None if column is None else np.asarray(column) for name, column in rows.items()}
+            )
+            writers[ROWS] = key, partial(self._write_rows, n_rows, rows)
+        if graph is not None:
+            writers[GRAPH] = getattr(graph, "key", None), partial(self._write_graph, graph)
+        if features is not None:
+            writers[FEATURES] = getattr(features, "key", None), partial(self._write_features, features)
+        for path, (key, write) in writers.items():
+            unchanged = bool(key) and contents.get(path) == key
+            if not (unchanged and self._is_whole(path, engine)):
+                nodes |= write(self._separator(path, unchanged), engine)
+                contents[path] = key
+                replaced.append(path)
+
+        stages = {stage: record for stage, record in (mark.get("stages", {}) | dict(records)).items() if record}
+        nodes |= self._write_summary(stages)
+        version = layout.FORMAT_VERSIONS[KIND]
+        layout.publish(self._folder, KIND, nodes, replaced, stages=stages, contents=contents, format_version=version)
 
     def read_rows(self) -> dict[str, Any]:
         """`names`, `labels`, `groups` and `batch`; each is None if the data had none."""
-        with self._reading("obs", "rows") as obs:
+        with self._reading(ROWS, "rows") as obs:
             stored = obs.attrs["column-order"]
             columns = {name: read_column(obs, name) if name in stored else None for name in ROW_COLUMNS}
             return {"names": read_names(obs)} | columns
-
-    def write_graph(self, indptr: np.ndarray, entries: Entries, engine: Engine) -> None:
-        """Store a CSR graph. `entries(start, stop)` gives that range of its indices and of its weights."""
-        n, n_entries = len(indptr) - 1, int(indptr[-1])
-        self._make_room(GRAPH, n)
-        indices, data = (as_element(array_node((n_entries,), np.dtype(kind))) for kind in (np.int32, np.float32))
-        nodes = {f"{GRAPH}/indices": indices, f"{GRAPH}/data": data}
-        task = partial(_write_entries, self._folder, nodes, entries)
-        engine.map(task, spans(n_entries, chunk_rows(indices)), "Storing the graph")
-        nodes = nodes | write_element(self._folder, f"{GRAPH}/indptr", np.asarray(indptr, np.int64))
-        nodes |= {"obsp": element_group("dict"), GRAPH: element_group("csr_matrix", {"shape": [n, n]})}
-        layout.publish(self._folder, KIND, nodes)
 
     def read_graph(self) -> sp.csr_array:
         with self._reading(GRAPH, "graph") as graph:
@@ -104,52 +117,66 @@ class Run:
             indices, indptr = (read_array(graph[name], index_type) for name in ("indices", "indptr"))
             return sp.csr_array((read_array(graph["data"]), indices, indptr), shape=tuple(graph.attrs["shape"]))
 
-    def write_features(self, features: np.ndarray) -> None:
-        self._make_room(FEATURES, len(features))
-        nodes = write_element(self._folder, FEATURES, features)
-        layout.publish(self._folder, KIND, {"obsm": element_group("dict")} | nodes)
-
     def read_features(self) -> np.ndarray:
         with self._reading(FEATURES, "features") as features:
             return read_array(features)
 
-    def clear_work(self, keep: Collection[str] = ()) -> None:
-        self.work.clear(keep)
-
-    def clear_model(self, keep: Collection[str] = ()) -> None:
-        self.model.clear(keep)
-
     def _root(self) -> Node:
         return layout.read_root(self._folder, KIND)
 
-    def _records(self) -> dict[str, dict[str, Any]]:
-        return layout.mark_of(self._root()).get("stages", {})
+    def _mark(self) -> dict[str, Any]:
+        return layout.mark_of(self._root())
 
-    def _show_settings(self, records: dict[str, dict[str, Any]]) -> None:
-        """Copy the latest stage's settings to where AnnData shows them. We never read them from there."""
-        settings = [records[stage]["settings"] for stage in OUTPUTS if "settings" in records.get(stage, {})]
+    def _arrays(self, path: str) -> Nodes:
+        members = _complete(self._root()).items()
+        return {name: node for name, node in members if f"{name}/".startswith(f"{path}/") and "shape" in node}
+
+    def _separator(self, path: str, unchanged: bool) -> str:
+        """New contents get other chunk names than the old, which thus stay whole until the new ones are published."""
+        current = [separator_of(node) for node in self._arrays(path).values() if node["shape"] != [0]]
+        if not current:
+            return "."
+        return current[0] if unchanged else {".": "/", "/": "."}[current[0]]
+
+    def _is_whole(self, path: str, engine: Engine | None) -> bool:
+        chunks = []
+        for name, node in self._arrays(path).items():
+            chunks += [(name, span) for span in spans(node["shape"][0], chunk_rows(node))]
+        if engine is None or len(chunks) < 8:
+            return all(map(self._can_read, chunks))
+        return all(engine.map(self._can_read, chunks, "Checking the run"))
+
+    def _can_read(self, chunk: tuple[str, tuple[int, int]]) -> bool:
+        path, span = chunk
+        try:
+            with self._reading(path, path) as array:
+                array[slice(*span)]
+        except StoreError:
+            return False
+        return True
+
+    def _write_rows(self, n: int, rows: Mapping[str, Any], separator: str, engine: Engine | None) -> Nodes:
+        columns = {name: rows.get(name) for name in ROW_COLUMNS}
+        return write_frame(self._folder, ROWS, n, rows.get("names"), columns, separator, engine)
+
+    def _write_graph(self, graph: Any, separator: str, engine: Engine | None) -> Nodes:
+        nodes = {"obsp": element_group("dict"), GRAPH: element_group("csr_matrix", {"shape": list(graph.shape)})}
+        for name, dtype in {"data": np.float32, "indices": np.int32, "indptr": np.int64}.items():
+            values = getattr(graph, name)
+            values = values.astype(dtype, copy=False) if isinstance(values, np.ndarray) else values
+            nodes |= write_element(self._folder, f"{GRAPH}/{name}", values, separator, engine)
+        return nodes
+
+    def _write_features(self, features: Any, separator: str, engine: Engine | None) -> Nodes:
+        return {"obsm": element_group("dict")} | write_element(self._folder, FEATURES, features, separator, engine)
+
+    def _write_summary(self, records: Mapping[str, Record]) -> Nodes:
+        """The latest stage's settings, where AnnData shows them. We never read them from there."""
+        settings = [records[stage]["settings"] for stage in STAGES if "settings" in records.get(stage, {})]
         text = json.dumps(settings[-1] if settings else {}, default=np.generic.item)
-        nodes = write_element(self._folder, f"{SUMMARY}/settings", text)
-        nodes |= write_element(self._folder, f"{SUMMARY}/format_version", layout.FORMAT_VERSION)
-        if SUMMARY not in members_of(self._root()):
-            nodes |= {"uns": element_group("dict"), SUMMARY: element_group("dict")}
-            layout.publish(self._folder, KIND, nodes)
-
-    def _check_rows(self, n: int) -> None:
-        members = members_of(self._root())
-        for path in (GRAPH, FEATURES):
-            if node := members.get(path):
-                stored = (node.get("shape") or node["attributes"]["shape"])[0]
-                if stored != n:
-                    raise StoreError(f"{self.location} was made for {stored} rows, not {n}. Name a new run.")
-
-    def _make_room(self, path: str, n: int) -> None:
-        members = _complete(self._root())
-        if "obs" not in members:
-            self.write_rows(n)
-        elif (stored := members["obs/_index"]["shape"][0]) != n:
-            raise StoreError(f"{self.location} was made for {stored} rows, not {n}. Name a new run.")
-        layout.withdraw(self._folder, KIND, [path])
+        nodes = {"uns": element_group("dict"), SUMMARY: element_group("dict")}
+        nodes |= write_element(self._folder, f"{SUMMARY}/settings", text)
+        return nodes | write_element(self._folder, f"{SUMMARY}/format_version", layout.FORMAT_VERSIONS[KIND])
 
     @contextmanager
     def _reading(self, path: str, noun: str) -> Iterator[Any]:
@@ -164,9 +191,7 @@ class Run:
 def open_run(location: Location) -> Iterator[Run]:
     """Make or reopen a run, and be its only writer until the block ends."""
     with layout.writing(open_folder(location), KIND) as folder:
-        run = Run(folder)
-        run._show_settings(run._records())
-        yield run
+        yield Run(folder)
 
 
 @contextmanager
@@ -183,7 +208,7 @@ def replacing_run(location: Location) -> Iterator[Run]:
         with open_run(aside) as run:
             yield run
         for file in Path(folder.location).rglob("*"):
-            if not file.is_dir() and not OUR_FILES.fullmatch(file.name):
+            if not file.is_dir() and not OUR_FILES.fullmatch(file.relative_to(folder.location).as_posix()):
                 kept = aside / file.relative_to(folder.location)
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(file, kept, follow_symlinks=False)
@@ -204,10 +229,3 @@ def is_run(location: Location) -> bool:
 def _complete(root: Node) -> Nodes:
     """The run's members, without the stand-in for `obs`."""
     return {path: node for path, node in members_of(root).items() if path != "obs" or NAMES in node["attributes"]}
-
-
-def _write_entries(folder: Folder, nodes: Nodes, entries: Entries, span: tuple[int, int]) -> None:
-    for (path, node), values in zip(nodes.items(), entries(*span), strict=True):
-        if len(values) != span[1] - span[0]:
-            raise ValueError(f"Got {len(values)} values for entries {span[0]} to {span[1]} of {path}.")
-        write_chunks(folder, path, node, values, span[0])

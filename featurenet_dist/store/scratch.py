@@ -20,7 +20,7 @@ ALIGNMENT = 64
 WORD = struct.Struct("<I")
 
 
-class Parts:
+class NamedParts:
     """Named parts under one prefix of a folder."""
 
     def __init__(self, location: Location | Folder, prefix: str = "") -> None:
@@ -42,7 +42,7 @@ class Parts:
         return f"{self.prefix}/{name}".lstrip("/")
 
 
-class FolderWorkspace(Parts):
+class FolderWorkspace(NamedParts):
     """See `tasks.Workspace`. It holds numeric arrays."""
 
     def put(self, name: str, arrays: Arrays) -> None:

@@ -46,7 +46,7 @@ def test_a_large_model_places_rows_without_holding_its_own(featurenet, monkeypat
     monkeypatch.setattr(ZarrWorkspace, "get", lambda self, name: reads.append(name) or get(self, name))
     featurenet("transform run.zarr digits.csv --labels label -o held.csv")
     when_held = len(reads)
-    monkeypatch.setattr("featurenet_dist.pipeline.model.MAX_POINTS_HELD", 0)
+    monkeypatch.setattr("featurenet_dist.pipeline.results.MAX_PARTS_HELD", 0)
     featurenet("transform run.zarr digits.csv --labels label -o streamed.csv")
     assert len(reads) > 2 * when_held
     assert (tmp_path / "streamed.csv").read_bytes() == (tmp_path / "held.csv").read_bytes()

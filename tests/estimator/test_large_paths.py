@@ -8,24 +8,25 @@ from scipy.linalg import subspace_angles
 from featurenet_dist import FeatureNet, Settings, pipeline
 from featurenet_dist.evaluation import evaluate
 from featurenet_dist.io import Dataset
-from featurenet_dist.recipe import components
 from featurenet_dist.rows import as_rows
+from featurenet_dist.steps import scaling, views
+from featurenet_dist.steps.rules import ViewRule
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(("most_values", "angle"), [(10**9, 1e-3), (100_000, 0.2)])
 def test_iterated_components_match_the_svd(form, most_values, angle, monkeypatch):
-    monkeypatch.setattr(components, "SMALL_VALUES", 0)
+    monkeypatch.setattr(views, "SMALL_VALUES", 0)
     for name in ("MAX_DENSE_VALUES", "MAX_SPARSE_VALUES"):
-        monkeypatch.setattr(components, name, most_values)
+        monkeypatch.setattr(scaling, name, most_values)
     rng = np.random.default_rng(0)
     X = np.maximum(rng.normal(size=(400, 3)) @ rng.normal(size=(3, 900)) + rng.normal(size=(400, 900)), 0)
     X[:, 0] += 1e9
-    sample = components.Sample(as_rows(form(X)), np.arange(400), "linear", centred=True, evening=lambda _: 1)
+    sample = views.Sample(as_rows(form(X)), np.arange(400), ViewRule("linear", True, 1, 0, 3, 3, 3))
     axes = sample.axes(sample.leading_scores(3, threads=2)[0])
     centred = (X - X.mean(axis=0)) * sample.scales
     assert subspace_angles(axes, np.linalg.svd(centred, full_matrices=False)[2][:3].T).max() < angle
-    projected, _ = sample.projection(axes).apply(as_rows(form(X)), (0, 400), "linear")
+    projected, _ = sample.view(axes).transform(as_rows(form(X)), (0, 400))
     np.testing.assert_allclose(projected, centred @ axes, atol=1e-2)
 
 
@@ -44,10 +45,10 @@ def test_spilling_to_disk_changes_nothing(some_digits, recipe, monkeypatch, tmp_
     X, y = some_digits
     expected = FeatureNet(recipe=recipe).fit(X)
     planned = pipeline.jobs.plan
-    monkeypatch.setattr(pipeline.jobs, "plan", lambda *args: planned(*args[:3], stored=True))
+    monkeypatch.setattr(pipeline.jobs, "plan", lambda *args, stored: planned(*args[:3], stored=True))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with pipeline.fitting(X, Settings(recipe=recipe)) as model:
-        assert model.run.location.startswith(str(tmp_path))
+    with pipeline.fitting(X, Settings(recipe=recipe)) as fit:
+        assert fit.features.parts.workspace.folder.location.startswith(str(tmp_path))
     spilled = FeatureNet(recipe=recipe).fit(X)
     assert list(tmp_path.iterdir()) == []
     assert np.array_equal(spilled.embedding_, expected.embedding_)

@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from featurenet_dist import FeatureNet, Settings, SupervisedFeatureNet, embed_anndata, load
 from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.evaluation import evaluate
-from featurenet_dist.pipeline.sweep import Sweep
+from featurenet_dist.search.sweep import Sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::featurenet_dist.errors.DataWarning")
 
@@ -107,7 +107,7 @@ def test_saving_replaces_a_model_whole_or_not_at_all(some_digits, tmp_path, monk
     first.save(path)
     (path / "notes.txt").write_text("mine")
     with monkeypatch.context() as full_disk:
-        full_disk.setattr("featurenet_dist.store.run.Run.write_features", lambda *_: 1 / 0)
+        full_disk.setattr("featurenet_dist.store.run.Run._write_features", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             second.save(path)
     assert np.array_equal(load(path).embedding_, first.embedding_)
@@ -204,7 +204,7 @@ def test_a_sweep_gives_each_fit_exactly(some_digits, recipe):
     sweep = pickle.loads(pickle.dumps(Sweep(X, Settings(recipe=recipe), max_k=9, min_tau=0.6)))
     for k, tau in ((9, 0.6), (3, 0.9), (1, 1.0)):
         assert np.array_equal(
-            sweep.embed(k, tau, p=2, q=0.5), FeatureNet(recipe=recipe, k=k, tau=tau, p=2, q=0.5).fit_transform(X)
+            sweep.embed(k=k, tau=tau, p=2, q=0.5), FeatureNet(recipe=recipe, k=k, tau=tau, p=2, q=0.5).fit_transform(X)
         )
     assert sweep.graph_key(3, 0.9999) == sweep.graph_key(3, 1.0) != sweep.graph_key(4, 1.0)
 

@@ -5,7 +5,7 @@ import pytest
 
 from featurenet_dist import FeatureNet
 from featurenet_dist.evaluation import evaluate
-from featurenet_dist.recipe.ridge import Ridge
+from featurenet_dist.steps.ridge import Ridge
 
 
 def test_a_graph_without_communities_gets_little_weight(some_digits):
@@ -23,7 +23,7 @@ def test_smoothing_keeps_the_overall_shape_of_many_small_islands(monkeypatch):
         return evaluate(FeatureNet(4, smoothing=60, graph_weight=2).fit_transform(X), side).f1_micro
 
     assert score() > 0.9
-    monkeypatch.setattr("featurenet_dist.recipe.blend.START_GRAPH_WEIGHT", 100)
+    monkeypatch.setattr("featurenet_dist.steps.smoothing.START_GRAPH_WEIGHT", 100)
     assert score() < 0.8
 
 
@@ -46,7 +46,7 @@ def test_ridge_equals_solving_afresh_without_each_row(graph_prior):
 
 @pytest.mark.parametrize(("crowded_rows", "share"), [((5000, 50_000), 1 / 2), ((10, 100), 1 / 8)])
 def test_links_weigh_their_ranks_and_less_if_one_end_alone_chose_them(monkeypatch, crowded_rows, share):
-    monkeypatch.setattr("featurenet_dist.recipe.defaults.CROWDED_ROWS", crowded_rows)
+    monkeypatch.setattr("featurenet_dist.steps.rules.CROWDED_ROWS", crowded_rows)
     graph = FeatureNet(k=1).fit(np.random.default_rng(0).normal(size=(300, 20))).graph_
     n_mutual = 2 * 300 - graph.nnz  # each row chose one, and a mutual choice is stored once for each end
     assert sorted(graph.data) == [share] * (graph.nnz - n_mutual) + [1] * n_mutual

@@ -20,7 +20,7 @@ def graph_of(X, panel=None, tile=None, dtype=np.float64, **options):
         return Layout(n_nodes, width, panel, tile, dtype)
 
     with patch.object(Layout, "for_data", layout) if panel else nullcontext():
-        return pipeline.build_graph(Dataset(X), Settings(recipe="paper", **options), None).read_graph()
+        return pipeline.build_graph(Dataset(X), Settings(recipe="paper", **options))
 
 
 def differences(graph, similarity, k, tau, rounding=1e-5):

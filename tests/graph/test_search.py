@@ -7,12 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from featurenet_dist import FeatureNet
-from featurenet_dist.graph.index import Index
+from featurenet_dist.data import check_data
+from featurenet_dist.engines.threads import ThreadEngine
+from featurenet_dist.graph.census import Nodes
 from featurenet_dist.graph.nearest import nearest
 from featurenet_dist.graph.panels import unit_rows
+from featurenet_dist.job import Job
 from featurenet_dist.kernels.combine import combine
-from featurenet_dist.stage import Stage
-from featurenet_dist.tasks import MemoryWorkspace
+from featurenet_dist.rows import as_rows
+from featurenet_dist.steps.correlation import standardize
+from featurenet_dist.steps.neighbors import build_index
 
 
 @settings(max_examples=60)
@@ -42,13 +46,15 @@ def test_combine_is_a_product_that_ignores_batch_and_form(seed, n, depth, width)
 
 
 def test_reported_recall_is_the_true_recall(monkeypatch):
-    monkeypatch.setattr("featurenet_dist.graph.index.MAX_PANEL_VALUES", 20_000)  # cells then straddle panels
+    monkeypatch.setattr("featurenet_dist.steps.neighbors.MAX_PANEL_VALUES", 20_000)  # cells then straddle panels
     points = unit_rows(np.random.default_rng(0).normal(size=(6000, 10)))
-    index = Index.build(Stage(MemoryWorkspace(), "index"), points, approximate=True, threads=2)
+    job, nodes = Job(ThreadEngine(2)), Nodes(np.arange(6000))
+    rows = check_data(as_rows(points), None, job.engine).rows
+    index = job.step(build_index, job.step(standardize, rows, nodes, "cosine"), nodes, approximate=True)
     found = index.search({"points": points[:1500]}, 11).nodes[:, 1:]
     truth = np.argsort(-points[:1500] @ points.T, axis=1)[:, 1:11]
     recall = np.mean([len(set(a) & set(b)) / 10 for a, b in zip(found, truth, strict=True)])
-    assert index.n_panels > 1
+    assert index.panels.count > 1
     assert 0.9 < recall < 0.999
     assert recall == pytest.approx(index.recall, abs=0.02)
 

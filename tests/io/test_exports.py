@@ -76,11 +76,10 @@ def test_a_format_that_cannot_be_marked_is_refused(tmp_path):
 @pytest.mark.parametrize("supervised", [False, True])
 def test_a_run_reads_as_its_features(supervised, tmp_path):
     with open_run(path := tmp_path / "run.zarr") as run:
-        run.write_rows(8, NAMES, labels=DATASETS["text"].labels)
+        run.update({}, n_rows=8, rows={"names": NAMES, "labels": DATASETS["text"].labels})
         with pytest.raises(InputError, match="no features yet"):
             read(path)
-        run.write_features(FEATURES)
-        run.finish("train", {"supervised": supervised})
+        run.update({"train": {"supervised": supervised}}, features=FEATURES)
     dataset = read(path)
     assert_array_equal(dataset.X, FEATURES)
     assert (dataset.row_names, list(dataset.labels)) == (NAMES, list(DATASETS["text"].labels))

@@ -18,12 +18,12 @@ from featurenet_dist.errors import BudgetError, InputError, StoreError
 from featurenet_dist.evaluation import evaluate, evaluate_held_out
 from featurenet_dist.evaluation.folds import make_folds
 from featurenet_dist.evaluation.score import out_of_fold
-from featurenet_dist.pipeline.sweep import Sweep
 from featurenet_dist.search import strategies, tune, tuning
 from featurenet_dist.search.heat_map import plot_heat_map
 from featurenet_dist.search.nested import blind_scores, make_parts
 from featurenet_dist.search.room import Room
 from featurenet_dist.search.space import Space
+from featurenet_dist.search.sweep import Sweep
 from featurenet_dist.settings import Settings, read_toml
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -9,9 +9,9 @@ from scipy.special import expit, log_expit
 from featurenet_dist import FeatureNet, Settings
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.evaluation import evaluate
-from featurenet_dist.pipeline.training import Training
 from featurenet_dist.skipgram.native import _noise_table
 from featurenet_dist.skipgram.rounds import _draw_negatives
+from featurenet_dist.steps.node2vec import Training
 from featurenet_dist.walks import walk_tables
 
 GRAPHS = {
@@ -30,8 +30,8 @@ GRAPHS = {
 def train(graph, d=16, threads=1, **options):
     matrix = nx.to_scipy_sparse_array(graph, sorted(graph), np.float32)
     matrix.sort_indices()
-    training, tables = Training(Settings(**options), len(graph), d), walk_tables(matrix)
-    walks = training.walker(training.walker.with_starts(tables), (0, training.n_walks))
+    training, tables = Training.of(Settings(**options), len(graph), d), walk_tables(matrix)
+    walks = training.walks.walker(training.walks.walker.with_starts(tables), (0, len(training.walks)))
     return training.vectors(lambda _: tables, ThreadEngine(threads)), walks
 
 

@@ -48,7 +48,7 @@ def test_a_second_job_is_refused_until_the_first_ends(location):
     with open_run(location) as first:
         with pytest.raises(StoreError, match=f"in use by process {os.getpid()}"), open_run(location):
             pass
-        first.finish("data", {"by": "first"})
+        first.update({"data": {"by": "first"}})
     with open_run(location) as second:
         assert second.record("data") == {"by": "first"}
         with pytest.raises(StoreError, match="no longer holds the lease"):
@@ -66,7 +66,7 @@ def test_a_killed_job_on_this_host_is_replaced_at_once(tmp_path, monkeypatch):
         os.waitid(os.P_PID, holder.pid, os.WEXITED | os.WNOWAIT)  # dead, though its parent has not collected it
         monkeypatch.setattr(lease.time, "sleep", lambda seconds: pytest.fail("It waited."))
         with open_run(tmp_path) as run:
-            run.finish("data", {})
+            run.update({"data": {"by": "a job"}})
     assert not (tmp_path / lease.LEASES).exists()
 
 
@@ -83,7 +83,7 @@ def test_a_job_on_another_host_keeps_its_lease_by_renewing_it(location, on_anoth
         time.sleep(0.02)
     with pytest.raises(StoreError, match=r"in use by process \d+ on node17"), open_run(location):
         pass
-    holder.finish("data", {})
+    holder.update({"data": {"by": "a job"}})
 
 
 @pytest.mark.parametrize("clock_ahead", [0, 3600])
@@ -94,13 +94,13 @@ def test_a_requeued_job_takes_over_and_the_old_one_cannot_write(location, on_ano
     with open_run(location) as new:
         assert new.work.get("a/0")["x"] == 1
         new.work.put("a/0", {"x": np.array(2)})
-        new.write_features(np.ones((2, 2)))
+        new.update({}, features=np.ones((2, 2)))
         for late in (
             lambda: old_worker.work.put("a/0", {"x": np.array(3)}),
             lambda: old_worker.model.put("a/0", {"x": np.array(3)}),
-            lambda: old.write_features(np.zeros((2, 2))),
-            lambda: old.finish("train", {}),
-            old.clear_work,
+            lambda: old.update({}, features=np.zeros((2, 2))),
+            lambda: old.update({"train": {"by": "a job"}}),
+            old.work.clear,
         ):
             with pytest.raises(StoreError, match="no longer holds the lease"):
                 late()
@@ -137,7 +137,7 @@ def test_of_jobs_that_start_together_one_writes(tmp_path, attempt):
                 return str(error)
             finally:
                 end.wait()
-            run.finish("data", {"by": number})
+            run.update({"data": {"by": number}})
             return "wrote"
 
     with ThreadPoolExecutor(5) as pool:

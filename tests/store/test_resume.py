@@ -22,7 +22,7 @@ N_ROWS, N_WALKS = 1100, 4  # three panels, so six pairs of them
 # The real command line, with a checkpoint after every shard, and a fault just before the third write of a kind.
 FAULTY_JOB = """
 import itertools, os, resource, signal, sys
-from featurenet_dist.pipeline import training
+from featurenet_dist.steps import node2vec as training
 from featurenet_dist.cli.main import main
 from featurenet_dist.store.folders import Folder
 
@@ -48,7 +48,7 @@ FAULTS = {
     "SIGTERM": (143, "same command resumes"),
     "full disk": (1, "no space left"),
 }
-GRAPH_PARTS = {"paper": "/pairs/", "auto": "/lists"}
+GRAPH_PARTS = {"paper": "/pairs/", "auto": "/lists/"}
 
 
 def command(data, run, output, recipe, *more):
@@ -161,7 +161,7 @@ def test_damage_is_repaired_by_the_same_command(tmp_path, data, undisturbed, rec
 @pytest.mark.parametrize("recipe", GRAPH_PARTS)
 def test_a_damaged_model_places_no_rows(tmp_path, data, undisturbed, capsys, recipe):
     run, output = shutil.copytree(data.parent / recipe, tmp_path / "run"), tmp_path / "new.npy"
-    next(run.glob("model/output-*/**/vectors/c.*")).unlink()
+    next(run.glob("model/model-*/*.vectors/c.*")).unlink()
     assert main(["transform", str(run), str(data), "-o", str(output)]) == 1
     assert "is damaged" in capsys.readouterr().err
     assert not output.exists()

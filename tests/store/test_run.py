@@ -3,7 +3,6 @@ import pickle
 import shutil
 import socket
 import tracemalloc
-from functools import partial
 
 import anndata
 import numpy as np
@@ -22,26 +21,23 @@ class PicklingEngine(ThreadEngine):
         return super().map(pickle.loads(pickle.dumps(task)), items, label)
 
 
-def entries_of(graph, start, stop):
-    return graph.indices[start:stop], graph.data[start:stop]
-
-
 def random_graph(n=20, density=0.4, seed=0):
     return sp.random_array((n, n), density=density, format="csr", dtype=np.float32, rng=seed)
 
 
 def write_graph(run, graph):
-    run.write_graph(graph.indptr.astype(np.int64), partial(entries_of, graph), PicklingEngine(2))
+    run.update({}, n_rows=graph.shape[0], rows={}, graph=graph, engine=PicklingEngine(2))
 
 
 def fill(run, seed=0):
-    run.write_rows(20, [f"row{seed}-{i}" for i in range(20)], np.array([f"a{seed}", None] * 10, object))
     run.work.put("graph/0", {"x": np.arange(3)})
     run.model.put("fit/0", {"x": np.arange(3)})
-    write_graph(run, random_graph(seed=seed))
-    run.finish("graph", {"settings": {"k": 3}})
-    run.write_features(np.full((20, 4), seed, np.float32))
-    run.finish("train", {"settings": {"k": 3, "p": 0.5}})
+    rows = {"names": [f"row{seed}-{i}" for i in range(20)], "labels": np.array([f"a{seed}", None] * 10, object)}
+    records = {"graph": {"settings": {"k": 3}}, "train": {"settings": {"k": 3, "p": 0.5}}}
+    features = np.full((20, 4), seed, np.float32)
+    run.update(
+        records, n_rows=20, rows=rows, graph=random_graph(seed=seed), features=features, engine=PicklingEngine(2)
+    )
 
 
 def contents(folder):
@@ -56,7 +52,7 @@ def test_anndata_opens_a_finished_run(location):
     np.testing.assert_array_equal(adata.obsp["connectivities"].toarray(), random_graph(seed=1).toarray())
     np.testing.assert_array_equal(adata.obsm["X_featurenet"], np.ones((20, 4)))
     assert (adata.obs_names[3], adata.obs["labels"].iloc[0], adata.obs["labels"].isna().sum()) == ("row1-3", "a1", 10)
-    assert adata.uns["featurenet"]["format_version"] == 1
+    assert adata.uns["featurenet"]["format_version"] == 2
     assert json.loads(adata.uns["featurenet"]["settings"]) == {"k": 3, "p": 0.5}
     assert zarr.open_group(location, mode="r").metadata.zarr_format == 3
 
@@ -78,15 +74,17 @@ def test_anndata_opens_a_run_wherever_its_writer_might_die(tmp_path, monkeypatch
     with open_run(run_path) as run:
         fill(run, seed=0)
         fill(run, seed=1)
-        run.forget("train")
-        run.forget("graph")
-    graphs = {random_graph(seed=seed).toarray().tobytes(): seed for seed in (0, 1)}
+        fill(run, seed=2)
     seen = []
     for snapshot in snapshots:
-        graph = anndata.read_zarr(snapshot).obsp.get("connectivities")
-        state = None if graph is None else graphs[graph.toarray().tobytes()]
+        adata, state = anndata.read_zarr(snapshot), None
+        if adata.n_obs:
+            state = int(adata.obsm["X_featurenet"][0, 0])
+            assert (adata.obs_names[0], adata.obs["labels"].iloc[0]) == (f"row{state}-0", f"a{state}")
+            assert (adata.obsp["connectivities"] != random_graph(seed=state)).nnz == 0
         seen += [state] if seen[-1:] != [state] else []
-    assert seen == [None, 0, None, 1, None]
+    assert seen == [None, 0, 1, 2]
+    assert [path.name for path in (run_path / "obsm/X_featurenet").glob("c*")] == ["c.0.0"]
 
 
 @pytest.mark.parametrize(("n", "density"), [(1, 0), (9, 0), (8, 1), (16, 0.5), (41, 0.3)])
@@ -129,26 +127,25 @@ def test_reading_a_graph_makes_no_second_copy(tmp_path, monkeypatch):
 )
 def test_labels_keep_their_values_and_gaps(tmp_path, labels, expected):
     with open_run(tmp_path) as run:
-        run.write_rows(3, ["007", "x", "007"], labels, batch=labels)
+        run.update({}, n_rows=3, rows={"names": ["007", "x", "007"], "labels": labels, "batch": labels})
     rows = read_run(tmp_path).read_rows()
     assert (rows["names"], rows["groups"]) == (["007", "x", "007"], None)
     assert rows["labels"].tolist() == rows["batch"].tolist() == expected
     assert anndata.read_zarr(tmp_path).obs["labels"].isna().sum() == expected.count(None)
 
 
-def test_rows_are_replaced_whole_and_must_fit_the_graph(tmp_path):
+def test_rows_are_replaced_whole(tmp_path):
     with open_run(tmp_path) as run:
         with pytest.raises(StoreError, match="no rows yet"):
             run.read_rows()
-        run.write_rows(5, list("abcde"), groups=np.arange(5))
         fill(run)
         with pytest.raises(InputError, match="20 rows but 2 labels"):
-            run.write_rows(20, labels=[1, 2])
-        for misfit in (lambda: run.write_rows(5), lambda: run.write_features(np.ones((5, 2)))):
-            with pytest.raises(StoreError, match="made for 20 rows, not 5"):
-                misfit()
+            run.update({}, n_rows=20, rows={"labels": [1, 2]})
         assert run.read_rows()["names"][0] == "row0-0"
-        run.write_rows(20)
+        for labels in (np.arange(20), np.array(["a"] * 20, object), np.arange(20) % 2):
+            run.update({}, n_rows=20, rows={"labels": labels})
+            assert run.read_rows()["labels"].tolist() == labels.tolist()
+        run.update({}, n_rows=20, rows={})
         assert run.read_rows() == {"names": None, "labels": None, "groups": None, "batch": None}
 
 
@@ -156,11 +153,10 @@ def test_records_are_shared_with_pickled_copies(location):
     with open_run(location) as run:
         assert run.record("walk") is None
         copy = pickle.loads(pickle.dumps(run))
-        copy.finish("walk", {"shards": np.int64(4)})
-        write_graph(copy, random_graph())
-        run.finish("graph", {"source": None})
+        copy.update({"walk": {"shards": np.int64(4)}})
+        run.update({"graph": {"source": None}})
         assert (run.record("walk"), copy.record("graph")) == ({"shards": 4}, {"source": None})
-        run.forget("graph")
+        run.update({"graph": None})
         assert (copy.record("walk"), copy.record("graph")) == ({"shards": 4}, None)
         with pytest.raises(StoreError, match="no graph yet"):
             copy.read_graph()
@@ -186,7 +182,7 @@ def test_a_lost_or_damaged_chunk_is_never_zeros(tmp_path, small_chunks, harm, ch
 
 def test_a_chunk_lost_from_s3_is_noticed(s3, s3_location):
     with open_run(s3_location) as run:
-        run.write_features(np.zeros((3, 2), np.float32))
+        run.update({}, features=np.zeros((3, 2), np.float32))
     assert not run.read_features().any()
     s3.rm_file(f"{s3_location}/obsm/X_featurenet/c.0.0")
     with pytest.raises(StoreError, match=r"c\.0\.0 is missing"):
@@ -197,11 +193,11 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
     with open_run(tmp_path):
         pass
     root = json.loads((tmp_path / "zarr.json").read_text())
-    root["attributes"]["featurenet"]["format_version"] = 2
+    root["attributes"]["featurenet"]["format_version"] = 3
     (tmp_path / "zarr.json").write_text(json.dumps(root))
     before = contents(tmp_path)
     for opening in (read_run, lambda path: open_run(path).__enter__()):
-        with pytest.raises(StoreError, match=r"format version 2.*reads version 1.*Upgrade"):
+        with pytest.raises(StoreError, match=r"format version 3.*up to version 2.*Upgrade"):
             opening(tmp_path)
     assert is_run(tmp_path)
     assert contents(tmp_path) == before
@@ -223,13 +219,12 @@ def test_files_that_users_put_inside_a_run_survive(location, files):
         fill(run)
         for folder in ("", "work/", "work/graph/", "model/fit/", "obsp/connectivities/", "obs/labels/"):
             files.pipe_file(f"{location}/{folder}mine.csv", b"1")
-        run.forget("graph")
-        run.write_rows(20)
-        run.clear_work()
-        run.clear_model()
+        write_graph(run, random_graph(seed=1))
+        run.work.clear()
+        run.model.clear()
     left = files.find(location)
     assert sum(path.endswith("mine.csv") for path in left) == 6
-    assert not [path for path in left if "mine" not in path and ("/work/" in path or "/connectivities/" in path)]
+    assert not [path for path in left if "mine" not in path and ("/work/" in path or "/connectivities/data/c." in path)]
 
 
 def test_a_reader_changes_nothing_and_needs_no_lease(tmp_path):
@@ -237,7 +232,7 @@ def test_a_reader_changes_nothing_and_needs_no_lease(tmp_path):
         fill(run)
         reader = read_run(tmp_path)
         assert reader.record("graph") == {"settings": {"k": 3}}
-        for change in (reader.clear_work, lambda: reader.forget("train"), lambda: reader.finish("walk", {})):
+        for change in (reader.work.clear, lambda: reader.update({"train": None})):
             with pytest.raises(StoreError, match="reading only"):
                 change()
 

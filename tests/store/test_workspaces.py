@@ -41,7 +41,7 @@ def test_parts_come_back_bit_for_bit_and_are_dropped_by_folder(location, kind):
         assert all(array.flags.carray for array in parts.get("a/links/0-2").values())
         parts.drop("a")
         assert (parts.has("a/links/0-2"), parts.has("ab/0"), parts.has("b/0")) == (False, True, True)
-        getattr(run, f"clear_{kind}")(keep=["b"])
+        getattr(run, kind).clear(keep=["b"])
         assert (parts.has("ab/0"), parts.has("b/0")) == (False, True)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featurenet_dist.kernels.parallel import on_threads
-from featurenet_dist.recipe.eigen import leading_eigenvectors
+from featurenet_dist.steps.eigen import leading_eigenvectors
 
 #: Relative to the mean squared length of a row's components.
 PENALTIES = np.logspace(-3, 2, 11)
@@ -41,6 +41,13 @@ def class_directions(
     coefficients, agreement = np.tensordot(trust, solutions, 1), np.tensordot(trust, agreements, 1)
     contrasts, _ = leading_eigenvectors(agreement + agreement.T, min(d, targets.shape[1] - 1))
     return coefficients @ contrasts
+
+
+def class_directions_bytes(n_rows: int, n_columns: int, n_classes: int) -> tuple[float, float]:
+    """What `class_directions` holds once, and for each thread."""
+    n_fits = len(PENALTIES) * len(WHITENINGS) * len(GRAPH_WEIGHTS)
+    results = 16 * n_fits * n_classes * (n_classes + n_columns)
+    return results + 16 * n_rows * (n_columns + n_classes), 40 * n_rows * (n_classes + 32)
 
 
 class Ridge:

@@ -12,15 +12,23 @@ from featurenet_dist.graph.census import survey_block, task_spans
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.tasks import Engine
 
-Names = Sequence[str] | None
+Names = Sequence[str] | np.ndarray | None
 
 
 def require_finite(rows: Rows, remedy: str, row_names: Names = None, column_names: Names = None) -> None:
     """A quick pass, and a thorough one only if something must be reported."""
     blocks = fetch(rows, np.arange(len(rows))) if rows.dtype.kind == "f" else ()
     if not all(np.isfinite(block.data if rows.sparse else block).all() for block in blocks):
-        n_bad = np.concatenate([survey_block(block).n_bad for block in blocks_of(rows, np.arange(len(rows)))])
-        refuse_missing(rows, n_bad, row_names, column_names, remedy)
+        refuse_missing(rows, count_missing(rows, (0, len(rows))), row_names, column_names, remedy)
+
+
+def count_missing(rows: Rows, span: tuple[int, int]) -> np.ndarray:
+    return np.concatenate([survey_block(block).n_bad for block in blocks_of(rows, np.arange(*span))])
+
+
+def mostly_missing(n_missing: np.ndarray, n_columns: int) -> np.ndarray:
+    """Imputing moves such a row to the centre, where it looks more ordinary than any real one."""
+    return 2 * n_missing > n_columns
 
 
 def refuse_missing(rows: Rows, n_bad: np.ndarray, row_names: Names, column_names: Names, remedy: str) -> None:

@@ -24,13 +24,10 @@ from featurenet_dist.kernels.simd import (
     store,
     total,
 )
-from featurenet_dist.recipe.blend import spread
 from featurenet_dist.tasks import spans
 
-#: The spread that the vectors start with, where a link of length one pulls half as hard as a short one.
-START_SPREAD = 3.0
-MOMENTUM, REPULSION, STRANGERS = 0.8, 4.0, 8
-#: Strangers come from a pool drawn at each step, which stays in the cache.
+MOMENTUM, REPULSION, NEGATIVE_SAMPLES = 0.8, 4.0, 8
+#: Negative samples come from a pool drawn at each step, which stays in the cache.
 POOL = 4096
 SMOOTHING_STREAMS = 4
 AHEAD = 16
@@ -40,7 +37,7 @@ def smoothed(start: np.ndarray, graph: sp.csr_array, steps: int, threads: int) -
     """The nodes' positions after `steps`."""
     n, d = start.shape
     now, before = aligned_zeros(n, padded(d)), aligned_zeros(n, padded(d))
-    now[:, :d] = before[:, :d] = start * (START_SPREAD / spread(start))
+    now[:, :d] = before[:, :d] = start
     links = frozen(graph.indptr, np.int64), frozen(graph.indices, np.int32), frozen(graph.data)
     rng = np.random.default_rng(0)
     for step in range(steps):
@@ -72,11 +69,11 @@ def _move(
             _pull(now, here, now, there, weight / (np.float32(1) + _squared_gap(now, here, now, there)), force)
             strength += weight
         state = stream(step, SMOOTHING_STREAMS, node)
-        for _ in range(STRANGERS):
+        for _ in range(NEGATIVE_SAMPLES):
             state += STEP
             there = below(mix(state), POOL) * width
             gap = _squared_gap(now, here, pool, there)
-            _pull(now, here, pool, there, -strength * (REPULSION / STRANGERS) / ((0.1 + gap) * (1 + gap)), force)
+            _pull(now, here, pool, there, -strength * (REPULSION / NEGATIVE_SAMPLES) / ((0.1 + gap) * (1 + gap)), force)
         for k in range(0, width, LANES):
             position = load(now, here + k)
             coasting = multiply_add(splat(MOMENTUM), position - load(before, here + k), position)

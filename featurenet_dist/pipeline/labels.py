@@ -7,6 +7,7 @@ import numpy as np
 from featurenet_dist.errors import InputError
 from featurenet_dist.rows import UNLABELLED
 from featurenet_dist.settings import Settings
+from featurenet_dist.targets import require_classes
 
 MAX_CLASSES = 1000
 
@@ -17,6 +18,7 @@ def class_codes(labels: Any, settings: Settings) -> np.ndarray:
         raise InputError("Supervised features build on recipe='auto' and on the rows themselves. Use that recipe.")
     if labels is None:
         raise InputError("Supervised features need labels. Name them with --labels.")
+    require_classes(labels)
     numbers: dict[Any, int] = {}
     codes = [
         UNLABELLED if label is None or label != label else numbers.setdefault(label, len(numbers))

@@ -1,0 +1,100 @@
+"""Each step's estimate of its memory, against the peak that it really allocates."""
+
+import tempfile
+import tracemalloc
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks.harness import Result, case
+from featurenet_dist import Settings
+from featurenet_dist.data import check_data
+from featurenet_dist.engines.threads import ThreadEngine
+from featurenet_dist.job import Job
+from featurenet_dist.pipeline.planning import DryJob
+from featurenet_dist.recipes import recipe_for
+from featurenet_dist.rows import as_rows
+from featurenet_dist.steps.nodes import among_rows
+from featurenet_dist.store.scratch import FolderWorkspace
+from featurenet_dist.values import leaves
+
+#: A step matters if it takes this much. Below the second size, Python's own objects are most of the peak.
+MATTERS, NEGLIGIBLE = 50e6, 2e6
+
+
+@dataclass
+class MeasuringJob(Job):
+    #: Each step's name, estimate and peak.
+    measured: list = field(default_factory=list)
+
+    def step(self, step, *arguments, **named):
+        dry = DryJob(self.engine, counted={id(leaf): leaf for leaf in leaves(arguments)})
+        dry.step(step, *arguments, **named)
+        before = tracemalloc.get_traced_memory()[0]
+        tracemalloc.reset_peak()
+        value = super().step(step, *arguments, **named)
+        estimate = dry.needs[0].memory(self.workspace is not None, self.engine.workers)
+        self.measured.append((step.name, estimate, tracemalloc.get_traced_memory()[1] - before))
+        return value
+
+
+def measure_steps(X, classes=None, spills=False, **settings):
+    settings = Settings(**{"n_walks": 1, "walk_length": 40} | settings)
+    with tempfile.TemporaryDirectory() as folder:
+        job = MeasuringJob(ThreadEngine(1), FolderWorkspace(folder) if spills else None)
+        data = replace(check_data(as_rows(X), None, job.engine), target=classes)
+        tracemalloc.start()
+        try:
+            among_rows(job, recipe_for(settings)(job, data, settings, None).graph)
+        finally:
+            tracemalloc.stop()
+    return job.measured
+
+
+def clusters(n, width, dtype=np.float32):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, width), np.float32) + rng.standard_normal((30, width), np.float32)[np.arange(n) % 30]
+    X[1] = X[0]
+    return X.astype(dtype)
+
+
+def words(n, width, per_row):
+    rng = np.random.default_rng(0)
+    columns = (width ** rng.random(n * per_row)).astype(np.int32) - 1
+    return sp.csr_array((np.ones(n * per_row, np.float32), (np.repeat(np.arange(n), per_row), columns)), (n, width))
+
+
+JOBS = {
+    "tall": lambda: measure_steps(clusters(40_000, 60), smoothing=2),
+    "tall, on disk, d = 128": lambda: measure_steps(clusters(30_000, 200), spills=True, n_components=128, smoothing=2),
+    "cells": lambda: measure_steps(clusters(80_000, 30), neighbors="approximate", smoothing=0),
+    "wide": lambda: measure_steps(clusters(300, 60_000)),
+    "square": lambda: measure_steps(clusters(4000, 3000, np.float64)),
+    "small": lambda: measure_steps(clusters(1500, 2000, np.float64)),
+    "sparse": lambda: measure_steps(words(15_000, 50_000, 150)),
+    "K = 300": lambda: measure_steps(clusters(10_000, 30), k=300),
+    "K = 200, on disk": lambda: measure_steps(clusters(20_000, 30), spills=True, k=200, smoothing=1),
+    "200 classes": lambda: measure_steps(clusters(3000, 300), np.arange(3000) % 200),
+    "3 classes": lambda: measure_steps(clusters(10_000, 600), np.arange(10_000) % 3),
+    "paper": lambda: measure_steps(clusters(15_000, 300), recipe="paper", tau=0.4),
+    "paper, on disk, K = 200": lambda: measure_steps(clusters(12_000, 100), spills=True, recipe="paper", k=200),
+    "paper, sparse": lambda: measure_steps(words(8000, 20_000, 200), recipe="paper", tau=0.8),
+    "precomputed": lambda: measure_steps(words(30_000, 30_000, 80), metric="precomputed"),
+}
+
+
+@case
+def step_memory():
+    ratios = defaultdict(list)
+    for job in JOBS.values():
+        job()  # compiling allocates too
+        for name, estimate, peak in job():
+            if peak > NEGLIGIBLE:
+                ratios[name].append((estimate / peak, peak > MATTERS))
+    for name, found in ratios.items():
+        least = min(ratio for ratio, _ in found)
+        most = max((ratio for ratio, matters in found if matters), default=None)
+        figure = f"At least {least:.2f}x" + (f"; at most {most:.2f}x where it matters" if most else "")
+        yield Result(f"`{name}`: estimate over peak", figure, "1x to 1.5x", least >= 1 and (most or 1) <= 1.5)

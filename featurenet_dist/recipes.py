@@ -1,0 +1,100 @@
+"""The method, from top to bottom. docs/method.md gives the reasons, and `steps` the details."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from featurenet_dist.data import Data
+from featurenet_dist.graph.graph import Graph
+from featurenet_dist.graph.links import LinkRule
+from featurenet_dist.job import Job
+from featurenet_dist.model import Fit, Model
+from featurenet_dist.settings import Settings
+from featurenet_dist.steps.blend import fit_blend
+from featurenet_dist.steps.correlation import fit_interpolation, link_correlated, standardize, vectors_by_row
+from featurenet_dist.steps.head import fit_head
+from featurenet_dist.steps.neighbors import build_index, find_neighbors, link_neighbors, measure_cohesion
+from featurenet_dist.steps.node2vec import node2vec
+from featurenet_dist.steps.nodes import distinct_rows
+from featurenet_dist.steps.placing import DefaultPlacer, fit_familiarity, place_training_rows
+from featurenet_dist.steps.precomputed import fit_averaging, place_given_rows, read_weights, undirected_graph
+from featurenet_dist.steps.rules import Rules, paper_settings
+from featurenet_dist.steps.scaling import choose_scaling
+from featurenet_dist.steps.smoothing import smooth
+from featurenet_dist.steps.views import fit_view, project
+
+#: The last argument is for a search: the widest of its graphs, so that all its fits share one comparison of the rows.
+Recipe = Callable[[Job, Data, Settings, LinkRule | None], Fit]
+
+
+def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
+    """Link rows by their partly whitened components, and blend the graph's features with those components."""
+    rows, d = data.rows, settings.n_components
+    nodes = job.step(distinct_rows, rows, settings.metric)
+    scaling = job.step(choose_scaling, rows, nodes, settings.scaling, settings.metric)
+    rules = Rules(settings, len(nodes), scaling.name)
+    view = job.step(fit_view, rows, nodes, rules.view)
+    points = job.step(project, rows, view, rules.approximate)
+    index = job.step(build_index, points, nodes, rules.approximate)
+    neighbors = job.step(find_neighbors, index, points, rules.n_neighbors(widest))
+    graph = job.step(link_neighbors, neighbors, nodes, rules.links, by_rank=True, one_sided=rules.one_sided)
+    cohesion = job.step(measure_cohesion, neighbors, nodes).share
+    chosen = rules.resolved(view.n_components, cohesion)
+    vectors = node2vec(job, graph, chosen, rules.dimensions(view.n_components))
+    if rules.smoothing:
+        vectors = job.step(smooth, vectors, graph, points, rules.smoothing, d)
+    blend = job.step(fit_blend, vectors, points, neighbors, nodes, rules.graph_weight(cohesion), rules.borrowed, d)
+    familiarity = job.step(fit_familiarity, points, neighbors, nodes)
+    head = None
+    if data.target is not None:
+        head = job.step(fit_head, rows, data.target, nodes, rules.view, neighbors, vectors, d)
+    placer = DefaultPlacer(view, index, blend, familiarity, head)
+    features = job.step(place_training_rows, placer, rows, points, neighbors)
+    return Fit(Model(chosen, data.columns, placer), features, graph)
+
+
+def fit_paper(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
+    """Correlate the rows as they are, and take skip-gram's vectors as the features."""
+    settings = paper_settings(settings)
+    nodes = job.step(distinct_rows, data.rows, settings.metric)
+    points = job.step(standardize, data.rows, nodes, settings.metric)
+    index, graph = link_correlated(job, data.rows, nodes, points, settings, widest)
+    vectors = node2vec(job, graph, settings, settings.n_components)
+    placer = job.step(fit_interpolation, vectors, graph).among(index, points, settings.metric)
+    features = job.step(vectors_by_row, vectors, nodes, placer.interpolation.mean)
+    return Fit(Model(settings, data.columns, placer), features, graph)
+
+
+def fit_precomputed(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
+    """Walk a graph that the user brings. Every link is used, so K and τ play no part."""
+    settings = paper_settings(settings)
+    weights = job.step(read_weights, data.rows)
+    graph = job.step(undirected_graph, weights)
+    vectors = node2vec(job, graph, settings, settings.n_components)
+    placer = job.step(fit_averaging, vectors, graph)
+    features = job.step(place_given_rows, placer, weights, averaged=settings.recipe == "auto")
+    return Fit(Model(settings, data.columns, placer), features, graph)
+
+
+def recipe_for(settings: Settings) -> Recipe:
+    if settings.metric == "precomputed":
+        return fit_precomputed
+    return fit_paper if settings.recipe == "paper" else fit_default
+
+
+class _GraphReached(Exception):
+    """Carries the graph and the resolved settings out of a recipe."""
+
+
+def stop_at_graph(
+    recipe: Recipe, job: Job, data: Data, settings: Settings, widest: LinkRule | None = None
+) -> tuple[Graph, Settings]:
+    """Follow a recipe only as far as its graph, and return that with the resolved settings."""
+
+    def stop(graph: Graph, chosen: Settings) -> None:
+        raise _GraphReached(graph, chosen)
+
+    try:
+        recipe(replace(job, on_graph=stop), data, settings, widest)
+    except _GraphReached as reached:
+        return reached.args
+    raise TypeError("The recipe walked no graph.")

@@ -1,0 +1,194 @@
+"""From a graph to one vector for each node: walks stream into skip-gram, which checkpoints as it goes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from featurenet_dist.graph.graph import Graph
+from featurenet_dist.job import Estimate, Job, Work, step
+from featurenet_dist.kernels.simd import padded
+from featurenet_dist.progress import log, track
+from featurenet_dist.settings import Settings
+from featurenet_dist.skipgram.native import Schedule, SkipGram
+from featurenet_dist.skipgram.reference import train_with_gensim
+from featurenet_dist.tasks import Arrays, Engine, Sharing, spans
+from featurenet_dist.values import Parts, Value, sketch
+from featurenet_dist.walks import Walker, walk_tables
+from featurenet_dist.walks.tables import MAX_BITSET_NODES
+
+TOKENS_PER_SHARD, MIN_SHARDS = 2**20, 8
+#: Checkpoints come at least this far apart, and far enough to take no more than this share of the time.
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.0, 0.03
+
+
+@dataclass(frozen=True)
+class Vectors(Value):
+    #: float32 (nodes, dimensions)
+    table: np.ndarray
+
+
+@dataclass(frozen=True)
+class StoredWalks(Value):
+    #: A part for each shard.
+    parts: Parts
+
+
+@dataclass(frozen=True)
+class Walks:
+    """Which walks there are, and the shards in which they are made."""
+
+    walker: Walker
+    n_nodes: int
+    per_node: int
+
+    @classmethod
+    def of(cls, settings: Settings, n_nodes: int) -> "Walks":
+        walker = Walker(settings.p, settings.q, settings.walk_length, settings.random_state)
+        return cls(walker, n_nodes, settings.n_walks)
+
+    def __len__(self) -> int:
+        return self.n_nodes * self.per_node
+
+    @property
+    def shards(self) -> list[tuple[int, int]]:
+        """The spans of walks that are made at a time. Each is whole rounds of training."""
+        per_round = Schedule.for_graph(self.n_nodes, self.walker.length).walks_per_round
+        wanted = min(TOKENS_PER_SHARD // self.walker.length, len(self) // MIN_SHARDS)
+        return spans(len(self), per_round * max(1, wanted // per_round))
+
+    def with_starts(self, tables: Sharing, threads: int) -> Arrays:
+        return self.walker.with_starts(tables(threads))
+
+
+@dataclass(frozen=True)
+class Training:
+    walks: Walks
+    dimensions: int
+    window: int
+    trainer: str
+
+    @classmethod
+    def of(cls, settings: Settings, n_nodes: int, dimensions: int) -> "Training":
+        return cls(Walks.of(settings, n_nodes), dimensions, settings.window, settings.trainer)
+
+    def vectors(
+        self, tables: Sharing, engine: Engine, checkpoints: Parts | None = None, stored: Parts | None = None
+    ) -> np.ndarray:
+        """Train on the `stored` walks, or on walks that are made as they are needed and never kept."""
+        walks, walker = self.walks, self.walks.walker
+        saved = checkpoints[0] if checkpoints and checkpoints.has(0) else None
+        if saved:
+            log.info("Resuming training at walk %d of %d.", saved["walks_done"], len(walks))
+        to_train = [span for span in walks.shards if not saved or span[0] >= saved["walks_done"]]
+        to_count = [] if saved else [span for span in walks.shards if span[0] < walks.n_nodes]
+        if stored:
+            number_of = {span: number for number, span in enumerate(walks.shards)}
+            source = (stored[number_of[span]]["walks"] for span in to_count + to_train)
+        else:
+            source = engine.stream(walker, partial(walks.with_starts, tables), to_count + to_train)
+        with closing(source):
+            visits = saved["visits"] if saved else _count_visits(walks.n_nodes, to_count, source)
+            shards = track(source, "Walking and training", len(to_train))
+            options = {"d": self.dimensions, "window": self.window, "total_walks": len(walks), "seed": walker.seed}
+            if self.trainer == "gensim":
+                return train_with_gensim(shards, visits, **options)
+            model = SkipGram(visits, walk_length=walker.length, threads=engine.threads, **options)
+            if saved:
+                model.weights[:], model.walks_done = saved["weights"], int(saved["walks_done"])
+            return _train(model, shards, visits, checkpoints)
+
+
+def node2vec(job: Job, graph: Graph, settings: Settings, dimensions: int) -> Vectors:
+    """A vector for each node. A run shows its graph from here on, and `featurenet graph` stops here."""
+    job.on_graph(graph, settings)
+    return job.step(train_vectors, graph, Training.of(settings, graph.shape[0], dimensions))
+
+
+@step(version=1)
+def train_vectors(work: Work, graph: Graph, training: Training) -> Vectors:
+    walked = work.job.cached(store_walks, store_walks.key(graph, training.walks))
+    stored = None if walked is None else walked.parts
+    checkpoints = None if work.job.workspace is None else work.parts("scratch/checkpoint")
+    train = partial(training.vectors, partial(_tables, graph), checkpoints=checkpoints, stored=stored)
+    return Vectors(work.engine.host(train, int(_estimate_training(graph, training).memory)))
+
+
+@train_vectors.estimated_by
+def _estimate_training(graph: Graph, training: Training) -> Estimate[Vectors]:
+    walks, width = training.walks, 4 * padded(training.dimensions)
+    n, schedule = walks.n_nodes, Schedule.for_graph(walks.n_nodes, walks.walker.length)
+    touched = min(n, 2.1 * schedule.walks_per_shard * walks.walker.length)
+    private_copies = schedule.shards * touched * (2 * width + 4)
+    weights = n * (2 * width + 8 * training.dimensions + 48)
+    return Estimate(
+        Vectors(sketch(n, training.dimensions)),
+        memory=_table_bytes(graph) + weights + private_copies,
+        memory_per_task=4 * n + 4 * _shard_bytes(walks) + 10**6,
+        read_per_task=graph.parts.nbytes / graph.parts.count,
+        seconds=len(walks) * walks.walker.length * (training.dimensions + 8) / 2e8,
+    )
+
+
+@step(version=1)
+def store_walks(work: Work, graph: Graph, walks: Walks) -> StoredWalks:
+    """Training finds them by their key, and otherwise walks as it goes."""
+    parts = replace(work.parts("walks"), count=len(walks.shards))
+    work.engine.host(partial(_store_walks, graph, walks, parts), int(_table_bytes(graph)))
+    return StoredWalks(parts)
+
+
+@store_walks.estimated_by
+def _(graph: Graph, walks: Walks) -> Estimate[StoredWalks]:
+    result = StoredWalks(Parts.sketch(4 * len(walks) * walks.walker.length, len(walks.shards)))
+    return Estimate(result, _table_bytes(graph), _shard_bytes(walks), seconds=result.parts.nbytes / 2e8)
+
+
+def _tables(graph: Graph, threads: int) -> Arrays:
+    return walk_tables(graph.gather(threads), threads)
+
+
+def _table_bytes(graph: Graph) -> float:
+    n = graph.shape[0]
+    return (8 if graph.parts.count == 1 else 16) * graph.nnz + 48 * n + (n**2 / 8 if n <= MAX_BITSET_NODES else 0)
+
+
+def _shard_bytes(walks: Walks) -> int:
+    return 4 * walks.shards[0][1] * walks.walker.length
+
+
+def _store_walks(graph: Graph, walks: Walks, parts: Parts, engine: Engine) -> None:
+    """Whoever makes a shard also writes it, so that no one machine handles them all."""
+    shards = list(enumerate(walks.shards))
+    task, tables = partial(_store_shard, walks.walker, parts), partial(walks.with_starts, partial(_tables, graph))
+    for _ in track(engine.stream(task, tables, shards), "Walking", len(shards)):
+        pass
+
+
+def _store_shard(walker: Walker, parts: Parts, tables: Arrays, shard: tuple[int, tuple[int, int]]) -> None:
+    number, span = shard
+    if not parts.has(number):
+        parts.put(number, {"walks": walker(tables, span)})
+
+
+def _count_visits(n_nodes: int, counted: list[tuple[int, int]], source: Iterator[np.ndarray]) -> np.ndarray:
+    """Over the first walk from each node, which is enough to weigh the negatives."""
+    visits = np.zeros(n_nodes, np.int64)
+    for (start, _), walks in zip(counted, islice(source, len(counted)), strict=True):
+        visits += np.bincount(walks[: n_nodes - start].ravel(), minlength=n_nodes)
+    return visits
+
+
+def _train(model: SkipGram, shards: Iterator[np.ndarray], visits: np.ndarray, checkpoints: Parts | None) -> np.ndarray:
+    due = time.monotonic() + CHECKPOINT_SECONDS
+    for walks in shards:
+        model.train(walks)
+        now = time.monotonic()
+        if checkpoints and now >= due:
+            checkpoints.put(0, {"weights": model.weights, "walks_done": np.array(model.walks_done), "visits": visits})
+            due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
+    return model.vectors()

@@ -1,0 +1,154 @@
+"""The rules by which the default recipe fills in the settings that were left open. None of them sees a label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurenet_dist.graph.links import LinkRule
+from featurenet_dist.settings import Settings
+
+DEFAULT_LINKS, PAPER_LINKS = LinkRule(15, 1.0), LinkRule(7, 0.7)
+#: Above this many distinct rows, neighbours are found approximately.
+MAX_EXACT_NODES = 100_000
+#: A row is placed among this many nodes. The next one marks where the weights reach zero.
+PLACED_AMONG = 8
+MIN_LINEAR, MAX_LINEAR = 50, 128
+GRAPH_DIMENSIONS = 32
+#: Vectors that only start this much smoothing do as well in fewer dimensions, which nearly halves the training.
+MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
+#: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
+CROWDED_ROWS = (5_000, 50_000)
+WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.7, 2.0), (0, 60)
+#: The share of its weight that a link keeps if only one end chose it. Among many rows, such links often cross classes.
+ONE_SIDED_SHARES = (1 / 2, 1 / 8)
+#: The graph also takes over as the features asked for fall through this range.
+FEW_FEATURES = (4, 8)
+#: With fewer rows than this, later components and neighbours are mostly noise, and the recipe leans toward plain PCA.
+ENOUGH_ROWS = 200
+#: Where neighbours share few neighbours the graph has no communities, and skip-gram's vectors are mostly noise. Their
+#: weight is in proportion to the cohesion over this range.
+COHESIONS = (0.04, 0.2)
+BORROWED = 0.5
+
+
+def link_rule(settings: Settings) -> LinkRule:
+    is_default = settings.recipe == "auto" and settings.metric != "precomputed"
+    default = DEFAULT_LINKS if is_default else PAPER_LINKS
+    return LinkRule(settings.k or default.k, default.tau if settings.tau is None else settings.tau)
+
+
+def paper_settings(settings: Settings) -> Settings:
+    """With the paper's choices filled in."""
+    links, neighbors = link_rule(settings), "exact" if settings.neighbors == "auto" else settings.neighbors
+    return settings.replace(k=links.k, tau=links.tau, neighbors=neighbors)
+
+
+@dataclass(frozen=True)
+class ViewRule:
+    scaling: str
+    centred: bool
+    #: How far the columns are brought to one deviation, from 0 to 1.
+    standardization: float
+    whiten: float
+    #: The components that are kept, at least and at most, and those that are computed to choose from.
+    n_least: int
+    n_most: int
+    n_computed: int
+
+
+@dataclass(frozen=True)
+class Rules:
+    settings: Settings
+    n_nodes: int
+    scaling: str
+
+    @property
+    def view(self) -> ViewRule:
+        given = self.settings.n_linear
+        least = max(MIN_LINEAR, self.settings.n_components * 3 // 2)
+        most = max(least, min(MAX_LINEAR, int(1.5 * np.sqrt(self.n_nodes))), given or 0)
+        centred = self.settings.metric != "cosine"
+        return ViewRule(self.scaling, centred, 1 - self._crowding, self.whiten, given or least, given or most, most)
+
+    @property
+    def whiten(self) -> float:
+        if self.settings.whiten is not None:
+            return self.settings.whiten
+        return round(_between(WHITENINGS, self._crowding) * self._sample_adequacy, 3)
+
+    @property
+    def approximate(self) -> bool:
+        if self.settings.neighbors == "auto":
+            return self.n_nodes > MAX_EXACT_NODES
+        return self.settings.neighbors == "approximate"
+
+    @property
+    def links(self) -> LinkRule:
+        return link_rule(self.settings).among(self.n_nodes)
+
+    def n_neighbors(self, widest: LinkRule | None) -> int:
+        """Enough to link a row, and to place it without itself."""
+        return max(PLACED_AMONG + 2, (widest or self.links).list_length)
+
+    @property
+    def one_sided(self) -> float:
+        return _between(ONE_SIDED_SHARES, self._crowding)
+
+    def dimensions(self, n_linear: int) -> int:
+        """Of skip-gram's vectors."""
+        d = self.settings.n_components
+        only_a_start = self.smoothing >= MUCH_SMOOTHING and d <= STARTING_DIMENSIONS
+        return max(STARTING_DIMENSIONS if only_a_start else GRAPH_DIMENSIONS, d - n_linear)
+
+    @property
+    def smoothing(self) -> int:
+        given = self.settings.smoothing
+        return round(_between(SMOOTHINGS, self._trust)) if given is None else given
+
+    def graph_weight(self, cohesion: float) -> float:
+        if self.settings.graph_weight is not None:
+            return self.settings.graph_weight
+        earned = self._sample_adequacy**0.5 * np.interp(cohesion, COHESIONS, np.divide(COHESIONS, COHESIONS[1]))
+        return round(_between((GRAPH_WEIGHTS[0] * earned, GRAPH_WEIGHTS[1]), self._trust), 3)
+
+    @property
+    def borrowed(self) -> float:
+        """The share of a row's components that is replaced by its neighbours' mean, which averages noise away."""
+        return BORROWED * self._sample_adequacy
+
+    def resolved(self, n_linear: int, cohesion: float) -> Settings:
+        """The settings, with every choice filled in."""
+        links = link_rule(self.settings)
+        return self.settings.replace(
+            k=links.k,
+            tau=links.tau,
+            neighbors="approximate" if self.approximate else "exact",
+            scaling=self.scaling,
+            n_linear=n_linear,
+            whiten=self.whiten,
+            graph_weight=self.graph_weight(cohesion),
+            smoothing=self.smoothing,
+        )
+
+    @property
+    def _sample_adequacy(self) -> float:
+        return min(1, self.n_nodes / ENOUGH_ROWS)
+
+    @property
+    def _crowding(self) -> float:
+        """From 0 to 1: how densely the rows cover their space, so that the graph knows more than any projection.
+
+        Counts of words or genes vary in too many directions ever to be covered.
+        """
+        if self.scaling == "counts":
+            return 0.0
+        return float(np.interp(np.log(self.n_nodes), np.log(CROWDED_ROWS), [0, 1]))
+
+    @property
+    def _trust(self) -> float:
+        """From 0 to 1: how far the graph should rule, because rows are many or too few features hold a projection."""
+        return max(self._crowding, float(np.interp(self.settings.n_components, FEW_FEATURES, [1, 0])))
+
+
+def _between(ends: tuple[float, float], share: float) -> float:
+    return float(np.interp(share, [0, 1], ends))
