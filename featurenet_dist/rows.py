@@ -48,7 +48,7 @@ class ArrayRows(Rows):
 
     def read(self, start: int, stop: int) -> Block:
         block = self.array[start:stop]
-        return sp.csr_array(block) if self.sparse else np.asarray(block)
+        return sp.csr_array(block) if self.sparse else unmasked(block)
 
 
 class NpyRows(Rows):
@@ -67,6 +67,13 @@ class NpyRows(Rows):
         return np.asarray(np.load(self.path, mmap_mode="r")[start:stop])
 
 
+def unmasked(X: Any) -> np.ndarray:
+    """An array in which whatever a mask hides is missing."""
+    if np.ma.is_masked(X) and X.dtype.kind in "biuf":
+        return X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+    return np.asarray(X)
+
+
 def as_rows(X: Any) -> Rows:
     """Wrap a matrix without copying or loading it."""
     if isinstance(X, Rows):
@@ -74,7 +81,7 @@ def as_rows(X: Any) -> Rows:
     elif sp.issparse(X):
         rows = ArrayRows(X.tocsr())
     else:
-        array = X if hasattr(X, "chunks") else np.asarray(X)
+        array = X if hasattr(X, "chunks") else unmasked(X)
         if array.ndim != 2:
             raise InputError(f"Expected a 2-D matrix of samples × features, got shape {array.shape}. Reshape it.")
         rows = ArrayRows(array)

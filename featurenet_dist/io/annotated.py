@@ -18,7 +18,9 @@ from featurenet_dist.io.roles import HEADINGS
 from featurenet_dist.io.stream import Stream, as_block, row_ranges
 
 FEATURES_KEY = "X_featurenet"
-USUAL_FIELDS = {role: [HEADINGS[role], role] for role in ANNOTATIONS}
+USUAL_FIELDS = {role: [HEADINGS[role], role] for role in ANNOTATIONS} | {"target": [HEADINGS["target"]]}
+#: Beyond this, only the columns of `obs` that are needed are read from zarr, whose matrix need not fit in memory.
+MOST_ROWS_DESCRIBED = 200_000
 
 
 def is_zarr(path: Path) -> bool:
@@ -27,20 +29,32 @@ def is_zarr(path: Path) -> bool:
 
 
 def read_zarr(request: Request) -> Dataset:
-    from featurenet_dist.store.matrix import ZarrRows, read_annotations
+    from featurenet_dist.store.matrix import ZarrRows, other_matrices, read_annotations, read_element
     from featurenet_dist.store.run import is_run
 
     if is_run(request.location):
         return _read_run(request)
     options, location = request.options, request.location
-    found = read_annotations(location, [*options.named_columns(), *HEADINGS.values(), *ANNOTATIONS])
-    rows = ZarrRows(f"{location}/{options.matrix}" if options.matrix not in (None, "X") else location)
+    path = options.matrix if options.matrix not in (None, "X") else None
+    if path and "/" not in path and (others := other_matrices(location)):
+        path = others[request.choose_matrix(others)]
+    rows = ZarrRows(f"{location}/{path}" if path else location)
     check_shape(rows.shape, location)
-    column_names = found["column_names"] if len(found["column_names"] or ()) == rows.shape[1] else None
-    dataset = Dataset(rows, found["row_names"], column_names)
+    needed = [*options.named_columns(), *HEADINGS.values(), *ANNOTATIONS]
+    found = read_annotations(location, None if len(rows) <= MOST_ROWS_DESCRIBED else needed)
+    dataset = Dataset(rows, found["row_names"])
+    if path == f"obsm/{FEATURES_KEY}":
+        dataset.column_names = feature_names(rows.shape[1], bool(read_element(location, "uns/featurenet/supervised")))
+    elif not (path or "").startswith("obsm/"):
+        owner = f"{location}/raw" if path in ("raw", "raw/X") else location
+        names = found["column_names"] if owner == location else read_annotations(owner)["column_names"]
+        dataset.column_names = names if len(names or ()) == rows.shape[1] else None
+        if dataset.column_names and (types := read_element(owner, "var/feature_types")) is not None:
+            keep_one_type(dataset, list(map(str, types)), None, options.keep)
     # Our own groups hold each annotation under its plain name, and users may call it as in a table.
     fields = {HEADINGS[role]: found[role] for role in ANNOTATIONS if found[role] is not None} | found["obs"]
     request.take_fields(dataset, [*found["obs_columns"], *fields], fields.__getitem__, USUAL_FIELDS)
+    dataset.add_to_sheet({name: values for name, values in found["obs"].items() if name != "name"})
     return dataset
 
 
@@ -133,6 +147,8 @@ def write_h5ad(path: Path, export: Dataset) -> None:
     for heading, values in (columns | {"featurenet_name": None if is_index else names or None}).items():
         if values is not None:
             obs[heading] = pd.Categorical(list(values))
+    if export.target is not None:
+        obs[HEADINGS["target"]] = export.target
     data = anndata.AnnData(
         obs=obs, obsm={FEATURES_KEY: export.X}, uns={"featurenet": {"supervised": export.supervised}}
     )

@@ -8,8 +8,8 @@ import numpy as np
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.io import reading
-from featurenet_dist.io.cells import as_labels, listed
-from featurenet_dist.io.dataset import ANNOTATIONS, Dataset, ReadOptions
+from featurenet_dist.io.cells import as_values, listed
+from featurenet_dist.io.dataset import FLAGS, SAMPLE_VALUES, Dataset, ReadOptions
 from featurenet_dist.io.documents import read_documents
 from featurenet_dist.io.matrix_files import read_svmlight, svmlight_columns
 from featurenet_dist.io.request import Request
@@ -18,8 +18,6 @@ from featurenet_dist.io.stream import as_stream, width
 from featurenet_dist.io.writing import check_destination
 from featurenet_dist.progress import track
 from featurenet_dist.rows import Block, as_rows
-
-ROW_FIELDS = ("row_names", *ANNOTATIONS)
 
 
 def convert(
@@ -48,11 +46,11 @@ def convert(
     held = _fields_of(first)
     # `write_matrix` looks at these lists only after the last block.
     fields: dict[str, list[Any]] = {
-        role: [] for role in ROW_FIELDS if role in held or (role in ANNOTATIONS and getattr(options, role) is not None)
+        role: [] for role in FLAGS if role in held or (role in SAMPLE_VALUES and getattr(options, role) is not None)
     }
 
     def blocks() -> Iterator[Block]:
-        n_rows, targets, sheets = 0, [], []
+        n_rows, sheets = 0, []
         for request in track(requests, "Converting files", len(requests)):
             with explaining(request.location):
                 shard = first if request is requests[0] else _open_like(first, request)
@@ -60,18 +58,15 @@ def convert(
                     n_rows += len(as_rows(block))
                     yield _as_float32(block, request) if float32 else block
             sheets.append(shard.sheet)
-            if shard.target is not None:
-                targets.append(shard.target)
             for role in held:
                 fields[role].extend(getattr(shard, role))
         for role in held:
-            setattr(whole, role, fields[role] if role == "row_names" else as_labels(fields[role]))
+            setattr(whole, role, fields[role] if role == "row_names" else as_values(role, fields[role]))
         shared = [heading for heading in first.sheet if all(heading in sheet for sheet in sheets)]
         whole.add_to_sheet(
             {heading: [cell for sheet in sheets for cell in sheet[heading].tolist()] for heading in shared}
         )
         whole.names_heading = first.names_heading
-        whole.target = np.concatenate(targets) if targets else None
         reading.complete(whole, n_rows, requests[0])
         for role in fields.keys() - {"row_names"}:
             fields[role][:] = getattr(whole, role).tolist()
@@ -107,7 +102,7 @@ def _open_like(first: Dataset, request: Request) -> Dataset:
 
 
 def _fields_of(dataset: Dataset) -> list[str]:
-    return [role for role in ROW_FIELDS if getattr(dataset, role) is not None]
+    return [role for role in FLAGS if getattr(dataset, role) is not None]
 
 
 def _as_float32(block: Block, request: Request) -> Block:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.cells import as_labels
-from featurenet_dist.io.dataset import ANNOTATIONS, Dataset, ReadOptions
+from featurenet_dist.io.cells import as_values
+from featurenet_dist.io.dataset import SAMPLE_VALUES, Dataset, ReadOptions
 from featurenet_dist.io.roles import HEADINGS
 
 RECORD_VERSION = 1
@@ -34,12 +34,14 @@ def is_supervised(column_names: Sequence[str] | None) -> bool:
 
 def as_record(export: Dataset) -> dict[str, Any]:
     """Names and labels as JSON, for formats that have no place for them."""
-    annotations = {role: getattr(export, role) for role in ("row_names", "column_names", *ANNOTATIONS)}
+    annotations = {role: getattr(export, role) for role in ("row_names", "column_names", *SAMPLE_VALUES)}
     present = {role: values for role, values in annotations.items() if values is not None}
     return {"featurenet": RECORD_VERSION} | {role: _plain_list(values) for role, values in present.items()}
 
 
 def _plain_list(values: Any) -> list[Any]:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":  # JSON has no NaN
+        return np.where(np.isnan(values), np.array(None), values).tolist()
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values.tolist()
     return [value.item() if isinstance(value, np.generic) else value for value in values]
@@ -49,9 +51,9 @@ def restore(dataset: Dataset, record: dict[str, Any], options: ReadOptions) -> N
     if record.get("featurenet") != RECORD_VERSION:
         raise InputError(f"These features have format {record.get('featurenet')}, not {RECORD_VERSION}. Upgrade.")
     dataset.row_names, dataset.column_names = record.get("row_names"), record["column_names"]
-    for role in ANNOTATIONS:
+    for role in SAMPLE_VALUES:
         if role in record and getattr(options, role) in (None, HEADINGS[role]):
-            setattr(dataset, role, as_labels(record[role]))
+            setattr(dataset, role, as_values(role, record[role]))
 
 
 def escape(text: str) -> str:

@@ -64,7 +64,7 @@ class Request:
                 wanted = next((name for name in usual.get(role, ()) if name in fields), None)
                 if role == "labels" and wanted == self.options.target:
                     continue
-            if wanted == HEADINGS.get(role) and wanted not in fields and getattr(dataset, role) is not None:
+            if wanted == HEADINGS[role] and wanted not in fields and getattr(dataset, role) is not None:
                 continue  # an export's own, called as in a table
             if wanted is not None and wanted not in fields:
                 wanted = next((name for name in fields if name.casefold() == wanted.casefold()), wanted)

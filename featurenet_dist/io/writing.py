@@ -12,7 +12,7 @@ import numpy as np
 from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError, import_extra
 from featurenet_dist.io.annotated import FEATURES_KEY, write_h5ad
-from featurenet_dist.io.dataset import ANNOTATIONS, Dataset
+from featurenet_dist.io.dataset import ANNOTATIONS, SAMPLE_VALUES, Dataset
 from featurenet_dist.io.marks import as_record, escape, feature_names, is_export
 from featurenet_dist.io.outputs import (
     EDGES,
@@ -152,7 +152,7 @@ def _write_npy(path: Path, export: Dataset) -> None:
 def _write_zarr(path: Path, export: Dataset) -> None:
     from featurenet_dist.store.matrix import write_matrix
 
-    annotations = {role: getattr(export, role) for role in ANNOTATIONS}
+    annotations = {role: getattr(export, role) for role in SAMPLE_VALUES}
     write_matrix(path, [export.X], export.row_names, export.column_names, **annotations)
 
 
@@ -201,7 +201,7 @@ def _is_our_zarr(folder: Path) -> bool:
     if tops != {"zarr.json", "X", "obs", "var"} or not all(OUR_FILES.fullmatch(file.name) for file in files):
         return False
     found = read_annotations(folder)
-    return is_export(found["column_names"]) and set(found["obs_columns"]) <= {"name", *ANNOTATIONS}
+    return is_export(found["column_names"]) and set(found["obs_columns"]) <= {"name", *ANNOTATIONS, HEADINGS["target"]}
 
 
 def _is_our_word2vec(path: Path) -> bool:

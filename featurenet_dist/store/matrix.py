@@ -19,6 +19,8 @@ from featurenet_dist.store.frames import ROW_COLUMNS, check_lengths, read_column
 from featurenet_dist.store.layout import as_element, element_group
 
 KIND = "matrix"
+#: Not plain "target", which in others' tables may be a class or a gene.
+TARGET_COLUMN = "target_value"
 
 
 class ZarrRows(Rows):
@@ -59,9 +61,10 @@ class ZarrRows(Rows):
         root = _open(self._folder)
         if isinstance(root, zarr.Array):
             return root
-        if "X" not in root:
+        is_element = root.attrs.get("encoding-type", "anndata") not in ("anndata", "raw", "dict")  # such as a layer
+        if not is_element and "X" not in root:
             raise InputError(f"{self.location} is a zarr group with no matrix X. Give the path of a 2-D array in it.")
-        X = root["X"]
+        X = root if is_element else root["X"]
         if isinstance(X, zarr.Group) and (kind := X.attrs.get("encoding-type")) != "csr_matrix":
             raise InputError(
                 f"X in {self.location} is stored as {kind or 'a plain group'}, which cannot be read by rows. "
@@ -70,10 +73,11 @@ class ZarrRows(Rows):
         return X
 
 
-def read_annotations(location: Location, columns: Iterable[str] = ()) -> dict[str, Any]:
+def read_annotations(location: Location, columns: Iterable[str] | None = ()) -> dict[str, Any]:
     """`row_names`, `column_names`, `labels`, `groups` and `batch`, each None if absent.
 
-    `obs_columns` names all the columns of `obs`, and `obs` holds those of `columns` that are among them.
+    `obs_columns` names all the columns of `obs`, and `obs` holds those of `columns` that are among them, or
+    all if it is None.
     """
     folder = open_folder(location)
     root = _open(folder)
@@ -85,8 +89,27 @@ def read_annotations(location: Location, columns: Iterable[str] = ()) -> dict[st
             "column_names": None if var is None else read_names(var),
             **{name: read_column(obs, name) if name in known else None for name in ROW_COLUMNS},
             "obs_columns": known,
-            "obs": {name: read_column(obs, name) for name in columns if name in known},
+            "obs": {name: read_column(obs, name) for name in (known if columns is None else columns) if name in known},
         }
+
+
+def other_matrices(location: Location) -> dict[str, str]:
+    """The path of each of an AnnData group's layers and embeddings, and of its raw matrix, by name."""
+    root = _open(open_folder(location))
+    if not isinstance(root, zarr.Group):
+        return {}
+    slots: dict[str, Any] = {slot: root[slot] if slot in root else () for slot in ("obsm", "layers")}
+    found = {name: f"{slot}/{name}" for slot, members in slots.items() for name in members}
+    return found | ({"raw": "raw"} if "raw/X" in root else {})
+
+
+def read_element(location: Location, path: str) -> np.ndarray | None:
+    """A column or a single value of an AnnData group, such as `var/feature_types`, or None if it is absent."""
+    root = _open(open_folder(location))
+    if not isinstance(root, zarr.Group) or path not in root:
+        return None
+    with reading(str(location), path):
+        return read_column(root, path)
 
 
 def write_matrix(
@@ -97,6 +120,7 @@ def write_matrix(
     labels: Any = None,
     groups: Any = None,
     batch: Any = None,
+    target: Any = None,
 ) -> tuple[int, int]:
     """Stream blocks of rows into a new AnnData-layout group, whole or not at all, and return its shape.
 
@@ -110,7 +134,7 @@ def write_matrix(
             for path in ("X", "obs", "var"):
                 folder.remove(path)  # what a killed attempt left
             nodes, (n_rows, n_columns) = _write_blocks(folder, iter(blocks))
-            columns = {"labels": labels, "groups": groups, "batch": batch}
+            columns = {"labels": labels, "groups": groups, "batch": batch, TARGET_COLUMN: target}
             check_lengths(n_rows, "rows", {"row names": row_names} | columns)
             check_lengths(n_columns, "columns", {"column names": column_names})
             nodes |= write_frame(folder, "obs", n_rows, row_names, columns)

@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
 from featurenet_dist.errors import InputError, MissingExtraError
-from featurenet_dist.io import ReadOptions, read
+from featurenet_dist.io import ReadOptions, read, write_features
 from featurenet_dist.rows import NpyRows, Rows, in_memory
 
 X = np.random.default_rng(0).poisson(1.0, size=(9, 7)).astype(float) + np.eye(9, 7)
@@ -255,3 +255,46 @@ def test_common_formats_import_nothing_heavy(tmp_path):
         "print(*sorted({'sklearn', 'pandas', 'zarr', 'numba', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split() == ["pyarrow"]
+
+
+@pytest.mark.filterwarnings("ignore:Writing zarr v2")
+@pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
+def test_any_matrix_of_anndata_can_be_chosen(name, tmp_path):
+    data = annotated(X)
+    data.layers["counts"], data.raw = sp.csr_matrix(2 * X), annotated(3 * X[:, :5])
+    data.obsm["topics"], data.obsm["X_featurenet"] = sp.csr_matrix(4 * X), 5 * X
+    data.obs["site"], data.uns["featurenet"] = list("xyz") * 3, {"supervised": True}
+    (data.write_h5ad if name == "a.h5ad" else data.write_zarr)(path := tmp_path / name)
+    expected = {"counts": 2 * X, "layers/counts": 2 * X, "raw": 3 * X[:, :5], "topics": 4 * X, "X_featurenet": 5 * X}
+    for matrix, values in expected.items():
+        dataset = read(path, ReadOptions(matrix=matrix))
+        assert_array_equal(dense(dataset), values)
+        assert dataset.supervised == (matrix == "X_featurenet") and (dataset.column_names is None) == (
+            matrix == "topics"
+        )
+        assert dataset.sheet["site"].tolist() == list("xyz") * 3
+    with pytest.raises(InputError, match="Did you mean 'counts'"):
+        read(path, ReadOptions(matrix="count"))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".npy", ".zarr", ".h5ad", ".emb"])
+def test_an_export_carries_the_target(suffix, tmp_path):
+    target = np.r_[np.nan, np.arange(8) / 3]
+    np.savez(tmp_path / "a.npz", X=X, y=target)
+    dataset = read(tmp_path / "a.npz", ReadOptions(target="y"))
+    for _ in range(2):  # an export may replace an earlier one
+        write_features(tmp_path / f"f{suffix}", X[:, :2], dataset)
+    export = read(tmp_path / f"f{suffix}")
+    assert_array_equal(export.target, target)
+    assert export.labels is None and export.X.shape == (9, 2)
+
+
+def test_svmlights_first_field_may_be_a_target(write):
+    dataset = read(write("0.5 1:5 3:7\n2.25 2:1\n", "a.svm"), ReadOptions(target="label"))
+    assert dataset.target.tolist() == [0.5, 2.25] and dataset.labels is None
+
+
+def test_what_a_mask_hides_is_missing():
+    hidden = np.ma.masked_equal(np.array([[1, -999], [2**24 + 1, 4]]), -999)
+    assert_array_equal(in_memory(hidden), [[1, np.nan], [2**24 + 1, 4]])
+    assert hidden.data[0, 1] == -999

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 #: The headings under which exports hold each annotation, and under which it is found with no flag.
-HEADINGS = {"row_names": "sample", "labels": "label", "groups": "cv_group", "batch": "batch"}
+HEADINGS = {"row_names": "sample", "labels": "label", "groups": "cv_group", "batch": "batch", "target": "target_value"}
 
 _GAP = "[ _.-]?"
 _LABEL = "labels?|class|target|y"
@@ -27,7 +27,7 @@ is_label_name = _whole_name(_LABEL)
 is_id = _whole_name(_ID)
 is_tally = _whole_name(_TALLY)
 #: A quick first test, as a table may have a million headings.
-may_have_role = _whole_name(f"|{_LABEL}|{_ID}|{_TALLY}|ambiguous|batch|group|cv_group")
+may_have_role = _whole_name(f"|{_LABEL}|{_ID}|{_TALLY}|ambiguous|batch|group|cv_group|target_value")
 #: Rows with the same value here come from one source, so they belong in one fold.
 is_individual = _whole_name(f"{_INDIVIDUAL}|id|sample({_GAP}id)?")
 is_person = _whole_name(_INDIVIDUAL)

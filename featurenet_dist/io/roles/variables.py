@@ -117,7 +117,7 @@ def _asked_for(columns: Columns, request: Request) -> dict[str, int]:
 
 
 def _take_usual(telling: dict[int, str], roles: Roles, request: Request) -> set[int]:
-    """Give labels, groups and batch to their usual headings. Return all that is headed like one of them."""
+    """Give each role that no flag names to its usual heading. Return all that is headed like one of them."""
 
     def headed(heading: str) -> list[int]:
         return [column for column, name in telling.items() if name.lower() == heading]
@@ -126,6 +126,7 @@ def _take_usual(telling: dict[int, str], roles: Roles, request: Request) -> set[
         "labels": [column for column, name in telling.items() if headings.is_label_name(name)],
         "groups": headed(HEADINGS["groups"]),
         "batch": headed(HEADINGS["batch"]),
+        "target": headed(HEADINGS["target"]),
     }
     for role, found in usual.items():
         if len(found) == 1 and getattr(request.options, role) is None:
