@@ -1,4 +1,4 @@
-# Everything here needs only Python 3.11 to 3.13 and make. Choose another Python with: make PYTHON=python3.13 test
+# Everything here needs only Python 3.11 to 3.14 and make. Choose another Python with: make PYTHON=python3.13 test
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin

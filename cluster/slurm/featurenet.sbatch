@@ -1,14 +1,14 @@
 #!/bin/bash
 # Run one featurenet command on a SLURM allocation. See README.md beside this file.
 #
-#   sbatch --nodes 4 featurenet.sbatch embed data.zarr --run run.zarr -o features.csv
+#   sbatch --nodes 4 --mem 32G featurenet.sbatch embed data.zarr --run run.zarr -o features.csv
 #
 #SBATCH --job-name=featurenet
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=16
-#SBATCH --mem=32G
 #SBATCH --time=04:00:00
+# Memory is left to the command line: a --mem here would make --mem-per-cpu there fatal.
 # A lost node must not end the job, and a requeued job resumes from its --run.
 #SBATCH --no-kill
 #SBATCH --requeue
@@ -23,9 +23,13 @@ others=$((SLURM_JOB_NUM_NODES - 1))
 featurenet node --make-key >/dev/null
 
 if ((others > 0)); then
+    # Ask another node for the head's address, since a machine's own name often maps to loopback.
+    head=$(srun --nodes=1 --ntasks=1 --exclude="$SLURMD_NODENAME" getent ahostsv4 "$head" | awk 'NR == 1 {print $1}')
     srun --nodes="$others" --ntasks="$others" --exclude="$SLURMD_NODENAME" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
         --no-kill --kill-on-bad-exit=0 --wait=0 \
         featurenet node --join "$head:$port" --wait 300 >/dev/null &
+else
+    head=127.0.0.1
 fi
 
 # On SLURM's SIGTERM, outlive the job while it lets go of its run.

@@ -14,6 +14,7 @@ import argparse
 import getpass
 import os
 import select
+import socket
 import subprocess
 import sys
 import time
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _start(stack: ExitStack, args: argparse.Namespace) -> "RunningNode":
     from featurenet_dist.engines.keys import checked_key, key_path, make_key
-    from featurenet_dist.engines.network import listening_address
+    from featurenet_dist.engines.network import is_loopback, listening_address
     from featurenet_dist.engines.node import head_node, joined_node
     from featurenet_dist.engines.service import private_folder
     from featurenet_dist.resources import usable_cores, usable_memory
@@ -89,7 +90,8 @@ def _start(stack: ExitStack, args: argparse.Namespace) -> "RunningNode":
     if node.dashboards:
         ports = [url.rpartition(":")[2] for url in node.dashboards.values()]
         tunnels = " ".join(f"-L {port}:127.0.0.1:{port}" for port in ports)
-        log.info("For the dashboards, run on your own machine: ssh -N %s %s@%s", tunnels, getpass.getuser(), node.host)
+        host = socket.gethostname() if is_loopback(node.host) else node.host
+        log.info("For the dashboards, run on your own machine: ssh -N %s %s@%s", tunnels, getpass.getuser(), host)
         for name, url in node.dashboards.items():
             log.info("  %s: %s%s", name, url, " (token: featurenet node --show-token)" if name == "Ray" else "")
     if args.json or not args.job:  # a job's own results go to stdout

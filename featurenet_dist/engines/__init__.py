@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from featurenet_dist.errors import require_library
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Engine
@@ -23,6 +24,10 @@ def wants_cluster(settings: Settings) -> bool:
     """On one machine threads are never slower, so `auto` takes a cluster only when it is given one."""
     settings = with_node_addresses(settings)
     return settings.engine == "cluster" or bool(settings.dask or settings.ray)
+
+
+def require_ray() -> None:
+    require_library("ray", "A search or a cluster", "Intel Macs", "Run this on another machine. All else works here.")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from featurenet_dist.engines import require_ray
 from featurenet_dist.engines.dask_cluster import DaskCluster, local_dask, remote_dask
 from featurenet_dist.engines.ray_cluster import RaySession, ray_session
 from featurenet_dist.engines.trainer import host_on_node
@@ -115,6 +116,7 @@ def cluster_engine(settings: Settings) -> Iterator[Engine]:
         elif _kept and not settings.ray:
             yield _kept[0]
         else:
+            require_ray()
             engine = LocalEngine(settings)
             stack.callback(engine.close)
             if settings.ray:

@@ -54,6 +54,8 @@ def own_addresses() -> list[str]:
 
 def listening_address(host: str | None) -> str:
     """The IP address of `host`, which must be this machine's. By default, the one that its name stands for."""
+    if host in (socket.gethostname(), socket.gethostname().partition(".")[0]) and host != "localhost":
+        host = None  # its own name asks for the address that others know it by, even where that maps to loopback
     try:
         ip = socket.gethostbyname(host or socket.gethostname())
     except OSError:

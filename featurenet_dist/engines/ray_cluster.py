@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from featurenet_dist.engines import with_node_addresses
+from featurenet_dist.engines import require_ray, with_node_addresses
 from featurenet_dist.engines.keys import KEY_ADVICE, checked_key, key_path, ray_token
 from featurenet_dist.engines.network import LOOPBACK, RAY_PORT, own_addresses, reach, split_address
 from featurenet_dist.engines.service import Service, private_folder
@@ -73,6 +73,7 @@ def ray_session(settings: Settings, dashboard: bool = False) -> Iterator[RaySess
 
     A process has one connection, so a session opened inside another is the same session.
     """
+    require_ray()
     settings = with_node_addresses(settings)
     if _open_sessions and (settings.ray is None or not _open_sessions[0].local):
         yield _open_sessions[0]
@@ -88,6 +89,7 @@ def ray_session(settings: Settings, dashboard: bool = False) -> Iterator[RaySess
 
 def ray_service(folder: Path, token: str, host: str, **options: Any) -> Service:
     """Start one node's Ray servers. `options` are those of `ray_node.run`."""
+    require_ray()
     environment = _environment(token) | NODE_SETTINGS
     return Service("Ray", folder, {"host": host, **options}, environment)
 

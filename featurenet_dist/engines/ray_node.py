@@ -6,6 +6,7 @@ have no switch for that.
 
 import os
 import shutil
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from featurenet_dist.engines.network import LOOPBACK
 from featurenet_dist.engines.service import Announce, serve
 
 SMALLEST_STORE = 100 * 2**20
+#: Ray refuses more on macOS. What does not fit goes to files.
+LARGEST_MAC_STORE = 2 * 2**30
 
 
 def run(
@@ -60,6 +63,8 @@ def store_size(memory: int) -> int:
     size = int(0.45 * memory)
     if Path("/dev/shm").is_dir() and (free := shutil.disk_usage("/dev/shm").free) > 2**30:
         size = min(size, int(0.9 * free))  # with less than that, Ray maps a file in the temporary folder
+    if sys.platform == "darwin":
+        size = min(size, LARGEST_MAC_STORE)
     return max(size, SMALLEST_STORE)
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from importlib.metadata import version
 
 from featurenet_dist import __version__
+from featurenet_dist.engines import require_ray
 from featurenet_dist.errors import ClusterError
 
 LIBRARIES = ("numpy", "scipy", "numba", "zarr", "distributed", "ray")
@@ -13,6 +14,7 @@ LIBRARIES = ("numpy", "scipy", "numba", "zarr", "distributed", "ray")
 
 @cache
 def installed_versions() -> dict[str, str]:
+    require_ray()
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     return {"Python": python, "featurenet-dist": __version__} | {name: version(name) for name in LIBRARIES}
 

@@ -1,6 +1,8 @@
 """Check that workers see the same file, folder or URL as the job that names it."""
 
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from featurenet_dist.engines.dask_cluster import DaskCluster
@@ -26,6 +28,8 @@ def _signature(location: str) -> str | None:
     """Enough to tell a shared file or zarr folder from a namesake on a node's own disk."""
     import fsspec
 
+    if "://" not in location:
+        _revalidate(Path(location))
     try:
         files, path = fsspec.url_to_fs(location, skip_instance_cache=True)
         described = f"{path}/zarr.json"
@@ -33,3 +37,10 @@ def _signature(location: str) -> str | None:
     except Exception:  # each kind of store has its own errors for "no access"
         return None
     return "folder" if info["type"] == "directory" else f"{info['size']} {int(info.get('mtime', 0))}"
+
+
+def _revalidate(path: Path) -> None:
+    """NFS trusts what it knows of a file, or of its absence, for a minute. Opening it, or its folder, asks afresh."""
+    for step in [*reversed(path.parents), path, path / "zarr.json"]:
+        with suppress(OSError):
+            os.close(os.open(step, os.O_RDONLY))

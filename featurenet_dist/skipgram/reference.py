@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from featurenet_dist.errors import require_library
 from featurenet_dist.skipgram.tiles import NEGATIVES
 
 
@@ -11,6 +12,7 @@ def train_with_gensim(
     shards: Iterable[np.ndarray], visits: np.ndarray, *, d: int, window: int, total_walks: int, seed: int
 ) -> np.ndarray:
     """One vector for each node. It uses one worker, because with more gensim's result varies from run to run."""
+    require_library("gensim", "The gensim trainer", "Python 3.14", "Use the default trainer, or an older Python.")
     from gensim.models import Word2Vec
 
     # gensim's default subsampling would discard most of a small graph's corpus.

@@ -10,6 +10,7 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,7 @@ HOLDER, ROOT = "holder.json", "zarr.json"
 #: The only files that are ever deleted: zarr's metadata and chunks, and scratch parts.
 OUR_FILES = re.compile(r"(.*/)?(zarr\.json|c([./]\d+)*|[^/]+\.fnpart)")
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-S3_DELETES_AT_ONCE = 1000
+S3_DELETES_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -244,13 +245,12 @@ class S3Folder(Folder):
             _s3().rm_file(staged)
 
     def _delete(self, keys: list[str]) -> None:
-        # Not s3fs's `rm`, which would read [ and * in a location as a pattern.
-        bucket = self._path("").partition("/")[0]
-        for start in range(0, len(keys), S3_DELETES_AT_ONCE):
-            batch = [{"Key": self._path(key).partition("/")[2]} for key in keys[start : start + S3_DELETES_AT_ONCE]]
-            self.check_lease()
-            if errors := _s3().call_s3("delete_objects", Bucket=bucket, Delete={"Objects": batch}).get("Errors"):
-                raise OSError(f"{errors[0].get('Key')} was not deleted ({errors[0].get('Message')})")
+        # One request for each object. s3fs's `rm` would read [ and * in a location as a pattern, and older stores
+        # refuse a batch that comes with today's checksum in place of Content-MD5.
+        with ThreadPoolExecutor(S3_DELETES_AT_ONCE) as pool:
+            for start in range(0, len(keys), S3_DELETES_AT_ONCE):
+                self.check_lease()
+                list(pool.map(_s3().rm_file, map(self._path, keys[start : start + S3_DELETES_AT_ONCE])))
 
     def _prune(self, key: str) -> None:
         """S3 has no empty folders."""
@@ -275,5 +275,6 @@ def open_folder(location: Location, writable: bool = False) -> Folder:
 
 def _s3() -> Any:
     s3fs = import_extra("s3fs", "s3", "An s3:// location")
-    # Other processes write here too, so no listing is cached. s3fs retries, so botocore's own retries stay few.
-    return s3fs.S3FileSystem(use_listings_cache=False, config_kwargs={"retries": {"total_max_attempts": 2}})
+    # Other processes write here too, so no listing is cached. s3fs retries neither a server's error nor a
+    # throttled HEAD. botocore does: five times in this mode, or as often as AWS_MAX_ATTEMPTS says.
+    return s3fs.S3FileSystem(use_listings_cache=False, config_kwargs={"retries": {"mode": "legacy"}})

@@ -41,6 +41,10 @@ def slurm(tmp_path):
         for host in hosts:
             host.environment["SLURM_CONF"] = str(tmp_path / "slurm.conf")
             host.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
+            own_names = tmp_path / f"hosts-{host.name}"  # as on Debian, a machine's own name maps to loopback
+            names = [f"{'127.0.1.1' if other is host else other.ip} {other.name}\n" for other in hosts]
+            own_names.write_text("".join(["127.0.0.1 localhost\n", *names]))
+            host.run("mount", "--bind", own_names, "/etc/hosts")
             files = [f"--{name}-file=/run/munge.{name}" for name in ("pid", "seed", "log")]
             host.run("munged", "--force", f"--key-file={tmp_path}/munge.key", "--socket=/run/munge.socket", *files)
             host.start("slurmctld" if host.name == "login" else "slurmd", "-D")
@@ -50,7 +54,7 @@ def slurm(tmp_path):
 
 def test_one_job_on_two_nodes(slurm, job, tmp_path):
     login, *nodes = slurm
-    request = ["--nodes=2", "--cpus-per-task=1", "--mem=3000M", "--output=job.log"]
+    request = ["--nodes=2", "--cpus-per-task=1", "--mem-per-cpu=3000M", "--output=job.log"]
     login.run("sbatch", *request, SCRIPT, *job.into(tmp_path))
     wait_until(lambda: not login.run("squeue", "-h").stdout, 300)
     messages = (tmp_path / "job.log").read_text()

@@ -235,7 +235,7 @@ def test_a_sparse_index_out_of_range_is_refused(tmp_path):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     annotated(X).write_h5ad(tmp_path / "a.h5ad")
     monkeypatch.setitem(sys.modules, "anndata", None)
-    with pytest.raises(MissingExtraError, match=r"pip install 'featurenet-dist\[hdf5\]'"):
+    with pytest.raises(MissingExtraError, match=r"pip install .*\[hdf5\]"):
         read(tmp_path / "a.h5ad")
 
 

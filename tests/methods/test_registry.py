@@ -76,7 +76,7 @@ def test_mistakes_name_their_remedy(small_digits, monkeypatch):
     with pytest.raises(BudgetError, match="isomap on 300 × 64 needs about 3 MB"):
         fit_method("isomap", X, memory=10**6)
     monkeypatch.setitem(sys.modules, "umap", None)
-    with pytest.raises(MissingExtraError, match=r"featurenet-dist\[umap\]"):
+    with pytest.raises(MissingExtraError, match=r"pip install .*\[umap\]"):
         make_method("umap")
 
 

@@ -257,6 +257,7 @@ def test_an_s3_server_that_is_down_gives_a_clear_error(s3, monkeypatch):
     monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(StoreError, match=r"Cannot read s3://runs/a.*AWS_ENDPOINT_URL"):
             read_run("s3://runs/a")
