@@ -62,7 +62,7 @@ def _call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, LANES), lanes))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
 
 
 @intrinsic
@@ -146,6 +146,26 @@ def total(typer: Any, value: Any) -> Any:
         return builder.extract_element(sums, _INT(0))
 
     return types.float32(vector), emit
+
+
+@intrinsic
+def store_totals(typer: Any, array: Any, offset: Any, a: Any, b: Any, c: Any, e: Any) -> Any:
+    """Store the sums of four vectors' lanes side by side, in fewer steps than four `total`s."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def add(first: Any, second: Any, lanes: list[int], apart: int) -> Any:
+            others = [lane + apart for lane in lanes]
+            return builder.fadd(_shuffle(builder, first, second, lanes), _shuffle(builder, first, second, others))
+
+        # The shuffles stay within groups of four lanes until the last, since crossing them is slow with AVX2.
+        a, b, c, e = (add(whole, whole, [*range(8)], 8) for whole in args[2:])
+        interleaved = [0, 8, 1, 9, 4, 12, 5, 13]
+        sums = add(add(a, b, interleaved, 2), add(c, e, interleaved, 2), [0, 1, 8, 9, 4, 5, 12, 13], 2)
+        sums = add(sums, sums, [0, 1, 2, 3], 4)
+        pointer = element_pointer(context, builder, signature, args)
+        builder.store(sums, builder.bitcast(pointer, sums.type.as_pointer()), align=4)
+
+    return types.void(array, offset, vector, vector, vector, vector), emit
 
 
 @intrinsic

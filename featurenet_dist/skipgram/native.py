@@ -9,10 +9,13 @@ import numpy as np
 from featurenet_dist.kernels.alias import fill_alias
 from featurenet_dist.kernels.parallel import frozen
 from featurenet_dist.kernels.simd import LANES, aligned_zeros, padded
+from featurenet_dist.skipgram.blocks import scratch_size
 from featurenet_dist.skipgram.rounds import N_COUNTERS, Job, Scratch, work
 from featurenet_dist.skipgram.tiles import NOISE_TILES, scratch_shape
 
-NOISE_POWER = 0.75
+NEGATIVES, NOISE_POWER = 5, 0.75
+#: For tiles it is half as high again as word2vec's, since damping hubs takes some of each step away.
+FIRST_RATES = {"tiles": 0.0375, "blocks": 0.025}
 #: A round visits each node about this often, and a shard holds at most this many tokens of it. A large graph gets
 #: smaller shards, since its rows are seldom reused and a shard's private copies should fit in the cache.
 VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_000, 10_000, 32_768
@@ -48,7 +51,18 @@ class SkipGram:
     """One epoch over `total_walks` walks, fed in order. `weights` and `walks_done` are its whole state."""
 
     def __init__(
-        self, visits: np.ndarray, *, d: int, window: int, walk_length: int, total_walks: int, seed: int, threads: int
+        self,
+        visits: np.ndarray,
+        *,
+        d: int,
+        window: int,
+        walk_length: int,
+        total_walks: int,
+        seed: int,
+        threads: int,
+        negative: int = NEGATIVES,
+        ns_exponent: float = NOISE_POWER,
+        layout: str = "tiles",
     ) -> None:
         n, width = len(visits), padded(d)
         schedule = Schedule.for_graph(n, walk_length)
@@ -64,12 +78,14 @@ class SkipGram:
         self.weights[0, :, :d] = np.random.default_rng(seed).uniform(-1 / d, 1 / d, (n, d))
         self._job = Job(
             self.weights,
-            _noise_table(visits),
-            _damping(visits / visits.sum(), schedule, window, walk_length),
+            _noise_table(visits, ns_exponent),
+            _damping(visits / visits.sum(), schedule, window, walk_length, layout),
             np.zeros((schedule.shards, capacity), np.int32),
             np.zeros((schedule.shards, 2), np.int64),
             aligned_zeros(schedule.shards, 2, capacity, width),
             *(d, window, schedule.lanes, schedule.walks_per_shard, negatives_in_a_run, total_walks, seed),
+            negative,
+            FIRST_RATES[layout],
         )
         self._scratches = [
             Scratch(
@@ -77,7 +93,8 @@ class SkipGram:
                 np.zeros((batches, walk_length, LANES), np.int32),
                 np.zeros(max(n_negatives, capacity), np.int32),
                 np.zeros(capacity, np.float32),
-                aligned_zeros(*scratch_shape(width, window)),
+                aligned_zeros(*scratch_shape(width, window)) if layout == "tiles" else None,
+                aligned_zeros(scratch_size(window)) if layout == "blocks" else None,
             )
             for _ in range(min(threads, schedule.shards))
         ]
@@ -102,18 +119,18 @@ class SkipGram:
         return self.weights[0, :, : self._job.d].copy()
 
 
-def _noise_table(visits: np.ndarray) -> np.ndarray:
+def _noise_table(visits: np.ndarray, exponent: float) -> np.ndarray:
     n = len(visits)
     table = np.empty((n, 2), np.int32)
-    arrays = np.array([0, n]), np.arange(n, dtype=np.int32), (visits**NOISE_POWER).astype(np.float32)
+    arrays = np.array([0, n]), np.arange(n, dtype=np.int32), (visits**exponent).astype(np.float32)
     fill_alias(*map(frozen, arrays), table)
     return table
 
 
-def _damping(frequency: np.ndarray, schedule: Schedule, window: int, walk_length: int) -> np.ndarray:
+def _damping(frequency: np.ndarray, schedule: Schedule, window: int, walk_length: int, layout: str) -> np.ndarray:
     """Smaller steps for busy nodes, whose many stale copies would all correct the same error and overshoot."""
     copies_in_tiles = frequency * schedule.lanes * (2 * window + 1)
-    pace = 1 / np.maximum(1, copies_in_tiles / UNDAMPED_COPIES)
+    pace = 1 / np.maximum(1, copies_in_tiles / UNDAMPED_COPIES) if layout == "tiles" else np.ones_like(frequency)
     # A rarely visited row needs the sum of the shards' changes. One that each shard settles alone needs their mean.
     settled = frequency * pace * schedule.walks_per_shard * walk_length / VISITS_TO_SETTLE
     kept = (1 + settled) / (1 + schedule.shards * settled)

@@ -5,11 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from featurenet_dist.errors import require_library
-from featurenet_dist.skipgram.tiles import NEGATIVES
+from featurenet_dist.skipgram.native import NEGATIVES, NOISE_POWER
 
 
 def train_with_gensim(
-    shards: Iterable[np.ndarray], visits: np.ndarray, *, d: int, window: int, total_walks: int, seed: int
+    shards: Iterable[np.ndarray],
+    visits: np.ndarray,
+    *,
+    d: int,
+    window: int,
+    total_walks: int,
+    seed: int,
+    negative: int = NEGATIVES,
+    ns_exponent: float = NOISE_POWER,
 ) -> np.ndarray:
     """One vector for each node. It uses one worker, because with more gensim's result varies from run to run."""
     require_library("gensim", "The gensim trainer", "Python 3.14", "Use the default trainer, or an older Python.")
@@ -17,10 +25,18 @@ def train_with_gensim(
 
     # gensim's default subsampling would discard most of a small graph's corpus.
     model = Word2Vec(
-        vector_size=d, window=window, sg=1, negative=NEGATIVES, sample=0, min_count=0, workers=1, seed=seed
+        vector_size=d,
+        window=window,
+        sg=1,
+        negative=negative,
+        ns_exponent=ns_exponent,
+        sample=0,
+        min_count=0,
+        workers=1,
+        seed=seed,
     )
     model.build_vocab_from_freq(dict(enumerate(visits.tolist())))
-    sentences = _Once(walk.tolist() for walks in shards for walk in walks)
+    sentences = _Once(walk[walk >= 0].tolist() for walks in shards for walk in walks)
     model.train(sentences, total_examples=total_walks, epochs=1)
     sentences.raise_failure()
     return model.wv.vectors[[model.wv.key_to_index[node] for node in range(len(visits))]]

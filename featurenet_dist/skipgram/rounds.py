@@ -14,10 +14,10 @@ from featurenet_dist.kernels.alias import resolve
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.random import STEP, below, stream
 from featurenet_dist.kernels.simd import LANES, element, load, prefetch, splat, store
+from featurenet_dist.skipgram.blocks import train_blocks
 from featurenet_dist.skipgram.tiles import NOISE_TILES, train_tiles
 
-#: Half as high again as word2vec's, since merging shards and damping hubs take some of each step away.
-FIRST_RATE, LAST_RATE = 0.0375, 0.0001
+LAST_RATE = 0.0001
 NEGATIVE_STREAMS, WINDOW_STREAMS = 2, 3
 #: Places in the shared counters, a cache line apart.
 CLAIMED, FINISHED, N_COUNTERS = 0, 16, 32
@@ -42,6 +42,8 @@ class Job(NamedTuple):
     negatives_in_a_run: int
     total_walks: int
     seed: int
+    negative: int
+    first_rate: float
 
 
 class Scratch(NamedTuple):
@@ -51,7 +53,9 @@ class Scratch(NamedTuple):
     tokens: np.ndarray
     negatives: np.ndarray
     pace: np.ndarray
-    tiles: np.ndarray
+    #: The space of the kernel in use. The other is None, so that numba compiles only one.
+    tiles: np.ndarray | None
+    gradients: np.ndarray | None
 
 
 @kernel
@@ -93,7 +97,11 @@ def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int,
             if lane < job.lanes and walk < len(walks):
                 for node in walks[min(walk + 1, len(walks) - 1)]:
                     prefetch(private_row, node)
-                count = _localise(walks[walk], tokens[batch, :, lane], private_row, touched, count)
+                end = length
+                while walks[walk, end - 1] < 0:  # it met a dead end
+                    end -= 1
+                    tokens[batch, end, lane] = 0
+                count = _localise(walks[walk, :end], tokens[batch, :, lane], private_row, touched, count)
             else:
                 tokens[batch, :, lane] = 0
     job.n_touched[shard, 0] = count
@@ -108,11 +116,29 @@ def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int,
         scratch.pace[row] = element(job.damping, 2 * touched[row])
     for side in range(2):
         _copy_rows(job.weights[side], touched, job.n_touched[shard, side], changes[side])
-    rate = FIRST_RATE + (LAST_RATE - FIRST_RATE) * (first_walk + len(walks) / 2) / job.total_walks
+    rate = job.first_rate + (LAST_RATE - job.first_rate) * (first_walk + len(walks) / 2) / job.total_walks
     state = stream(job.seed, WINDOW_STREAMS, first_walk)
-    train_tiles(tokens, negatives, changes[0], changes[1], scratch.pace, job.d, job.window, rate, state, scratch.tiles)
+    _descend(job, tokens, negatives, changes, scratch.pace, rate, state, scratch.tiles, scratch.gradients)
     for side in range(2):
         _keep_changes(job.weights[side], touched, job.n_touched[shard, side], job.damping, changes[side])
+
+
+@kernel(forceinline=True)
+def _descend(
+    job: Job,
+    tokens: np.ndarray,
+    negatives: np.ndarray,
+    rows: np.ndarray,
+    pace: np.ndarray,
+    rate: float,
+    state: np.uint64,
+    tiles: np.ndarray | None,
+    gradients: np.ndarray | None,
+) -> None:
+    if tiles is not None:
+        train_tiles(tokens, negatives, rows[0], rows[1], pace, job.d, job.window, job.negative, rate, state, tiles)
+    if gradients is not None:
+        train_blocks(tokens, negatives, rows[0], rows[1], job.window, job.negative, rate, state, gradients)
 
 
 @kernel(forceinline=True)

@@ -3,7 +3,7 @@
 Each lane of a vector belongs to one walk. A tile holds one row of weights for each lane, transposed, so that 16 dot
 products take d multiply-adds and no horizontal sum. A context tile stays in the cache while the window passes over it.
 A tile of negatives stays for 32 steps and turns by one lane at each, so that it is spread over all the walks: each
-position sees 32 negatives, weighted to the five for each context that word2vec would draw.
+position sees 32 negatives, weighted to the number for each context that word2vec would draw.
 
 Beside each tile lies a copy of how it arrived. Only the change is added back, so a row may be in many tiles at once.
 """
@@ -17,16 +17,14 @@ from featurenet_dist.kernels.simd import (
     Vector,
     element,
     load,
-    maximum,
-    minimum,
     multiply_add,
     rotate,
     splat,
     store,
     transpose,
 )
+from featurenet_dist.skipgram.logistic import gradient
 
-NEGATIVES = 5
 #: Tiles of negatives in play, which is also the number of steps that each stays. With 16, graphs with hubs scored
 #: 0.007 below gensim.
 NOISE_TILES = 32
@@ -50,6 +48,7 @@ def train_tiles(
     pace: np.ndarray,
     d: int,
     window: int,
+    negative: int,
     rate: float,
     state: np.uint64,
     tiles: np.ndarray,
@@ -87,7 +86,7 @@ def train_tiles(
                 for spare in range(GROUP):
                     partners[count + spare] = BLANK * size
                 _fetch(inputs, tokens, step * LANES, tiles, CENTRE * size)
-                _train_position(tiles, partners, count, gradients, d, rate)
+                _train_position(tiles, partners, count, gradients, d, negative, rate)
                 _give_back(inputs, tokens, step * LANES, pace, tiles, CENTRE * size, 0)
 
                 oldest = partners[step % NOISE_TILES]
@@ -139,10 +138,10 @@ def _give_back(
 
 @kernel(forceinline=True)
 def _train_position(
-    tiles: np.ndarray, partners: np.ndarray, count: int, gradients: np.ndarray, d: int, rate: float
+    tiles: np.ndarray, partners: np.ndarray, count: int, gradients: np.ndarray, d: int, negative: int, rate: float
 ) -> None:
     """One step for the centre tile and its partners: the tiles of negatives, then the contexts."""
-    repulsion = -rate * NEGATIVES * (count - NOISE_TILES) / NOISE_TILES
+    repulsion = -rate * negative * (count - NOISE_TILES) / NOISE_TILES
     for i in range(0, count, GROUP):
         a, b, c, e = element(partners, i), element(partners, i + 1), element(partners, i + 2), element(partners, i + 3)
         dot_a = dot_b = dot_c = dot_e = splat(0)
@@ -153,10 +152,10 @@ def _train_position(
             dot_c = multiply_add(centre, load(tiles, c + k), dot_c)
             dot_e = multiply_add(centre, load(tiles, e + k), dot_e)
         gain, sign = (repulsion, -1.0) if i < NOISE_TILES else (rate, 1.0)
-        store(gradients, i * LANES, _gradient(dot_a, gain, sign))
-        store(gradients, (i + 1) * LANES, _gradient(dot_b, gain, sign))
-        store(gradients, (i + 2) * LANES, _gradient(dot_c, gain, sign))
-        store(gradients, (i + 3) * LANES, _gradient(dot_e, gain, sign))
+        store(gradients, i * LANES, gradient(dot_a, splat(gain), sign))
+        store(gradients, (i + 1) * LANES, gradient(dot_b, splat(gain), sign))
+        store(gradients, (i + 2) * LANES, gradient(dot_c, splat(gain), sign))
+        store(gradients, (i + 3) * LANES, gradient(dot_e, splat(gain), sign))
     for spare in range(GROUP - 1):
         store(gradients, (count + spare) * LANES, splat(0))
 
@@ -191,13 +190,3 @@ def _exchange(tiles: np.ndarray, at: int, step: Vector, centre: Vector, moved: V
     updated = multiply_add(step, centre, partner)
     store(tiles, at, rotate(updated) if turning else updated)
     return multiply_add(step, partner, moved)
-
-
-@kernel(forceinline=True)
-def _gradient(dot: Vector, gain: float, sign: float) -> Vector:
-    """gain / (1 + exp(sign × dot)), with exp(x) as (1 + x/16 + x²/512)¹⁶, which stays in registers."""
-    x = minimum(maximum(dot * splat(sign / 16), splat(-0.75)), splat(2))
-    power = multiply_add(multiply_add(x, splat(0.5), splat(1)), x, splat(1))
-    for _ in range(3):
-        power = power * power
-    return splat(gain) / multiply_add(power, power, splat(1))

@@ -73,8 +73,10 @@ def fill_walks(
                 bias = 1.0 if linked[w] else outward_bias
                 accepted = darts[w] < (return_bias if there == back else bias)
                 if darts[w] >= ceiling:
-                    share = element(weights, _slot(indptr, indices, here, back)) / element(strength, 2 * here)
-                    there, accepted = back, darts[w] - ceiling < excess * share
+                    slot = _slot(indptr, indices, here, back)
+                    share = element(weights, slot) / element(strength, 2 * here)
+                    # In a directed graph there may be no way back.
+                    there, accepted = back, (darts[w] - ceiling < excess * share) & (element(indices, slot) == back)
                 if refusals[w] > PATIENCE and refusals[w] > PATIENCE + indptr[here + 1] - indptr[here]:
                     states[w] += STEP
                     draw = fraction(mix(states[w]))
