@@ -15,6 +15,13 @@ N_CELLS, N_GENES, GENES_PER_CELL = 20_000, 30_000, 1000
 N_SAMPLES = 400
 
 
+def afresh(function):
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()  # or what Arrow kept from the last call would hide this one's memory
+    return measured(function)
+
+
 def compare(what, path, library, load, repeats=3):
     """Both go from the file to samples × features."""
     from featurenet_dist.io import read
@@ -24,7 +31,7 @@ def compare(what, path, library, load, repeats=3):
     size = ours.data.nbytes + ours.indices.nbytes if sp.issparse(ours) else ours.nbytes
     shape = ours.shape
     del ours, theirs
-    runs = [(measured(lambda: read(path)), measured(load)) for _ in range(repeats)]
+    runs = [(afresh(lambda: read(path)), afresh(load)) for _ in range(repeats)]
     (seconds, peak), (their_seconds, their_peak) = np.min(runs, axis=0)
     return Result(
         f"{what}, {shape[0]:,} × {shape[1]:,}",

@@ -98,7 +98,7 @@ def other_matrices(location: Location) -> dict[str, str]:
     root = _open(open_folder(location))
     if not isinstance(root, zarr.Group):
         return {}
-    slots: dict[str, Any] = {slot: root[slot] if slot in root else () for slot in ("obsm", "layers")}
+    slots: dict[str, Any] = {slot: root[slot] for slot in ("obsm", "layers") if slot in root}
     found = {name: f"{slot}/{name}" for slot, members in slots.items() for name in members}
     return found | ({"raw": "raw"} if "raw/X" in root else {})
 
