@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,12 @@ class Training:
         with closing(source):
             visits = saved["visits"] if saved else _count_visits(walks.n_nodes, to_count, source)
             shards = track(source, "Walking and training", len(to_train))
-            options = {"d": self.dimensions, "window": self.window, "total_walks": len(walks), "seed": walker.seed}
+            options: dict[str, Any] = {
+                "d": self.dimensions,
+                "window": self.window,
+                "total_walks": len(walks),
+                "seed": walker.seed,
+            }
             if self.trainer == "gensim":
                 return train_with_gensim(shards, visits, **options)
             model = SkipGram(visits, walk_length=walker.length, threads=engine.threads, **options)
