@@ -30,6 +30,7 @@ def curved_clusters(n, sort=False, noise=0.68):
 
 def neighbour_scores(features, y, per_class=300):
     """Accuracy and balanced accuracy of the vote of a row's ten nearest others, from a sample of each class."""
+    y = np.unique(y, return_inverse=True)[1]
     rng, sizes = np.random.default_rng(0), np.bincount(y)
     members = np.split(np.argsort(y, kind="stable"), np.cumsum(sizes)[:-1])
     tested = np.concatenate([rng.permutation(rows)[:per_class] for rows in members])

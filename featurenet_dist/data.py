@@ -1,20 +1,25 @@
 """The data of one fit: checked, imputed if asked, and known by a digest of its values."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.graph.census import Survey, survey
+from featurenet_dist.graph.census import Survey, survey, task_spans
 from featurenet_dist.missing import ImputedRows, column_means, mostly_missing, refuse_missing
 from featurenet_dist.rows import Block, Rows
-from featurenet_dist.tasks import Engine
+from featurenet_dist.staged import RowParts
+from featurenet_dist.tasks import Engine, spans
 from featurenet_dist.values import Value, fingerprint
 
 #: Nodes and columns are numbered in 32 bits. Links and tokens are counted in 64.
 MAX_ROWS, MAX_COLUMNS = 2**31 - 1, 2**27
+#: Up to this many rows, the default recipe makes a node of each.
+ALL_ROWS = 100_000
+ROWS_PER_WAVE = 2**21
 
 
 class DataNeededError(InputError):
@@ -41,6 +46,8 @@ class Outline(Value):
     sparse: bool
     dtype: str
     columns: Columns
+    #: The rows themselves, in a run whose later stages must read them.
+    copy: RowParts | None = None
 
 
 class CheckedRows(Rows):
@@ -80,6 +87,59 @@ class Data:
     def columns(self) -> Columns:
         return self.rows.outline.columns
 
+    def subset(self, numbers: np.ndarray, rows: CheckedRows) -> "Data":
+        """The `rows` that have these `numbers`, with what is known of each."""
+        known = {name: getattr(self, name) for name in ("target", "groups", "batch")}
+        taken = {name: None if values is None else np.asarray(values)[numbers] for name, values in known.items()}
+        return replace(self, rows=rows, row_names=None, **taken)  # type: ignore[arg-type]
+
+
+@dataclass
+class SomeRows:
+    """How many rows are of some kind, and the first few."""
+
+    count: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, are_so: np.ndarray, start: int = 0) -> "SomeRows":
+        found = np.flatnonzero(are_so)
+        self.count += len(found)
+        self.first = [*self.first, *(start + found[:6]).tolist()][:6]
+        return self
+
+    def describe(self, kind: str, names: Any) -> str:
+        return f"{'1 row is' if self.count == 1 else f'{self.count} rows are'} {kind}: {first_rows(self.first, names)}."
+
+
+@dataclass
+class Audit:
+    """What one pass over the data finds."""
+
+    #: Equal for equal values, whatever their type, layout or file.
+    digest: str = ""
+    n_missing: int = 0
+    incomplete: SomeRows = field(default_factory=SomeRows)
+    guessed: SomeRows = field(default_factory=SomeRows)
+    constant: SomeRows = field(default_factory=SomeRows)
+    #: Of every row, unless there are too many to hold.
+    survey: Survey | None = None
+
+
+def audit(rows: Rows, engine: Engine) -> Audit:
+    """The tasks go in waves, so that this process never holds something for each of very many rows."""
+    found, digest, tasks = Audit(), hashlib.sha256(), task_spans(rows)
+    per_wave = max(4 * engine.workers, -(-ROWS_PER_WAVE // tasks[0][1]))
+    for first, last in spans(len(tasks), per_wave):
+        wave, start = survey(rows, engine, tasks[first:last]), tasks[first][0]
+        digest.update(wave.hashes.data)
+        found.n_missing += int(wave.n_bad.sum())
+        found.incomplete.add(wave.n_bad, start)
+        found.guessed.add(mostly_missing(wave.n_bad, rows.shape[1]), start)
+        found.constant.add(wave.constant, start)
+    digest.update(str(rows.shape[1]).encode())
+    found.digest, found.survey = digest.hexdigest(), wave if len(rows) <= ALL_ROWS else None
+    return found
+
 
 def check_data(
     rows: Rows,
@@ -95,31 +155,29 @@ def check_data(
     if n < 2 or width < 2:
         raise InputError(f"The data has {shape}, but correlating rows takes at least 2 of each. Is it transposed?")
 
-    found = survey(rows, engine)
-    digest, means, notes = found.digest(width), None, []
+    found = audit(rows, engine)
+    digest, means, notes = found.digest, None, []
     if impute:
         means = column_means(rows, engine)
-        guessed = np.flatnonzero(mostly_missing(found.n_bad, width))
-        if len(guessed):
-            notes.append(f"{count_rows(guessed)} mostly imputed, and say little: {first_rows(guessed, row_names)}.")
-        if found.n_bad.any():
+        if found.guessed.count:
+            notes.append(found.guessed.describe("mostly imputed", row_names))
+        if found.n_missing:
             rows = ImputedRows(rows, means)
-            found = survey(rows, engine)
-    remedy = "Fill them, or let --impute mean (impute='mean') give each its column's mean."
-    refuse_missing(rows, found.n_bad, row_names, column_names, remedy)
+            found = audit(rows, engine)
+    if found.n_missing:
+        remedy = "Fill them, or let --impute mean (impute='mean') give each its column's mean."
+        refuse_missing(rows, found.n_missing, found.incomplete.first[0], row_names, column_names, remedy)
+    if found.survey is None and found.constant.count:
+        notes.append(found.constant.describe("constant or empty", row_names))
 
     names = None if column_names is None else np.array([str(name) for name in column_names], object)
     # Dense and sparse rows of equal values are scaled into different forms.
     key = fingerprint(digest, rows.sparse, rows.n_stored)
     outline = Outline(key, n, rows.n_stored, rows.sparse, rows.dtype.name, Columns(width, names, means))
-    return Data(CheckedRows(outline, rows, found), digest, row_names=row_names, notes=notes)
+    return Data(CheckedRows(outline, rows, found.survey), digest, row_names=row_names, notes=notes)
 
 
-def count_rows(rows: np.ndarray) -> str:
-    return "1 row is" if len(rows) == 1 else f"{len(rows)} rows are"
-
-
-def first_rows(rows: np.ndarray, names: Any) -> str:
+def first_rows(rows: Sequence[int] | np.ndarray, names: Any) -> str:
     """The first few of `rows`, by name or else by position."""
     shown = ", ".join(str(row if names is None else names[row]) for row in rows[:5])
     if len(rows) > 5:

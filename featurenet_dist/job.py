@@ -116,15 +116,23 @@ class Work:
         return Parts(workspace, f"{self.key}/{name}")
 
     def fill(
-        self, name: str | Parts, make: Callable[[Item], Arrays], items: Sequence[Item], label: str, here: bool = False
+        self,
+        name: str | Parts,
+        make: Callable[[Item], Arrays],
+        items: Sequence[Item],
+        label: str,
+        here: bool = False,
+        on_actors: bool = False,
     ) -> Parts:
         """Keep `make(item)` for each item that an earlier attempt has not left.
 
         Any node may take the tasks, unless they run `here`: on this process's threads, beside the arrays that it holds.
+        Tasks that walk go `on_actors`.
         """
         parts = self.parts(name) if isinstance(name, str) else name
         engine = ThreadEngine(self.threads) if here else self.engine
-        return with_sizes(parts, engine.map(partial(keep_part, parts, make), items, label))
+        run = engine.map_on_actors if on_actors else engine.map
+        return with_sizes(parts, run(partial(keep_part, parts, make), items, label))
 
     def keep(self, name: str, arrays: Arrays) -> Parts:
         """A single part."""

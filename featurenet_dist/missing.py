@@ -15,11 +15,15 @@ from featurenet_dist.tasks import Engine
 Names = Sequence[str] | np.ndarray | None
 
 
-def require_finite(rows: Rows, remedy: str, row_names: Names = None, column_names: Names = None) -> None:
+def require_finite(
+    rows: Rows, remedy: str, row_names: Names = None, column_names: Names = None, span: tuple[int, int] | None = None
+) -> None:
     """A quick pass, and a thorough one only if something must be reported."""
-    blocks = fetch(rows, np.arange(len(rows))) if rows.dtype.kind == "f" else ()
+    start, stop = span or (0, len(rows))
+    blocks = fetch(rows, np.arange(start, stop)) if rows.dtype.kind == "f" else ()
     if not all(np.isfinite(block.data if rows.sparse else block).all() for block in blocks):
-        refuse_missing(rows, count_missing(rows, (0, len(rows))), row_names, column_names, remedy)
+        n_bad = count_missing(rows, (start, stop))
+        refuse_missing(rows, int(n_bad.sum()), start + int(n_bad.nonzero()[0][0]), row_names, column_names, remedy)
 
 
 def count_missing(rows: Rows, span: tuple[int, int]) -> np.ndarray:
@@ -31,15 +35,12 @@ def mostly_missing(n_missing: np.ndarray, n_columns: int) -> np.ndarray:
     return 2 * n_missing > n_columns
 
 
-def refuse_missing(rows: Rows, n_bad: np.ndarray, row_names: Names, column_names: Names, remedy: str) -> None:
-    """`n_bad` counts them in each row."""
-    if not n_bad.any():
-        return
-    row = int(np.flatnonzero(n_bad)[0])
+def refuse_missing(rows: Rows, count: int, row: int, row_names: Names, column_names: Names, remedy: str) -> None:
+    """`row` is the first that has one."""
     entries = sp.coo_array(canonical(rows.read(row, row + 1)))
     column = int(entries.col[~np.isfinite(entries.data)].min())
     raise InputError(
-        f"The data holds {n_bad.sum()} missing values (NaN, infinity or empty cells). The first is in "
+        f"The data holds {count} missing values (NaN, infinity or empty cells). The first is in "
         f"{describe('row', row, row_names)}, {describe('column', column, column_names)}. {remedy}"
     )
 

@@ -39,6 +39,10 @@ class Placer(Value):
         """A row's result does not depend on the other rows."""
         raise NotImplementedError
 
+    def locate(self, rows: Rows, span: tuple[int, int]) -> tuple[Placement, np.ndarray]:
+        """As `place`, with each row's nearest node. Only a recipe that takes landmarks needs it."""
+        raise NotImplementedError
+
     def rows_per_task(self, rows: Rows) -> int:
         return task_size(len(rows), by_cells=False)
 

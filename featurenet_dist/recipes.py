@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from featurenet_dist.data import Data
+from featurenet_dist.data import ALL_ROWS, Data
 from featurenet_dist.graph.graph import Graph
 from featurenet_dist.graph.links import LinkRule
 from featurenet_dist.job import Job
@@ -11,15 +11,17 @@ from featurenet_dist.model import Fit, Model
 from featurenet_dist.settings import Settings
 from featurenet_dist.steps.blend import fit_blend
 from featurenet_dist.steps.correlation import fit_interpolation, link_correlated, standardize, vectors_by_row
+from featurenet_dist.steps.extension import place_all_rows
 from featurenet_dist.steps.head import fit_head
+from featurenet_dist.steps.landmarks import choose_landmarks, fit_pilot, labelled_quota, landmark_count
+from featurenet_dist.steps.multilevel import graph_vectors
 from featurenet_dist.steps.neighbors import build_index, find_neighbors, link_neighbors, measure_cohesion
 from featurenet_dist.steps.node2vec import node2vec
-from featurenet_dist.steps.nodes import distinct_rows
+from featurenet_dist.steps.nodes import among_rows, distinct_rows
 from featurenet_dist.steps.placing import DefaultPlacer, fit_familiarity, place_training_rows
 from featurenet_dist.steps.precomputed import fit_averaging, place_given_rows, read_weights, undirected_graph
 from featurenet_dist.steps.rules import Rules, paper_settings
 from featurenet_dist.steps.scaling import choose_scaling
-from featurenet_dist.steps.smoothing import smooth
 from featurenet_dist.steps.views import fit_view, project
 
 #: The last argument is for a search: the widest of its graphs, so that all its fits share one comparison of the rows.
@@ -39,9 +41,7 @@ def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | Non
     graph = job.step(link_neighbors, neighbors, nodes, rules.links, by_rank=True, one_sided=rules.one_sided)
     cohesion = job.step(measure_cohesion, neighbors, nodes).share
     chosen = rules.resolved(view.n_components, cohesion)
-    vectors = node2vec(job, graph, chosen, rules.dimensions(view.n_components))
-    if rules.smoothing:
-        vectors = job.step(smooth, vectors, graph, points, rules.smoothing, d)
+    vectors = graph_vectors(job, graph, points, chosen, rules.dimensions(view.n_components), rules.smoothing)
     blend = job.step(fit_blend, vectors, points, neighbors, nodes, rules.graph_weight(cohesion), rules.borrowed, d)
     familiarity = job.step(fit_familiarity, points, neighbors, nodes)
     head = None
@@ -50,6 +50,31 @@ def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | Non
     placer = DefaultPlacer(view, index, blend, familiarity, head)
     features = job.step(place_training_rows, placer, rows, points, neighbors)
     return Fit(Model(chosen, data.columns, placer), features, graph)
+
+
+def fit_large(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
+    """The default recipe on a bounded number of landmarks, whose model then places every row."""
+    rows = data.rows
+    pilot = job.step(fit_pilot, rows)
+    landmarks = job.step(choose_landmarks, rows, pilot, landmark_count(len(rows)), labelled_quota(data.target))
+
+    def within_all(graph: Graph) -> Graph:
+        return replace(graph, landmarks=landmarks.numbers, n_rows=len(rows))
+
+    inner = replace(job, on_graph=lambda graph, chosen: job.on_graph(within_all(graph), chosen))
+    fit = fit_default(inner, landmarks.of(data), settings, widest)
+    placed = job.step(place_all_rows, fit.model.placer, rows, settings.n_components)
+    return Fit(fit.model, placed.features, among_rows(job, within_all(fit.graph), placed.nearest))
+
+
+def fit_auto(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
+    recipe = fit_large if takes_landmarks(settings, len(data.rows)) else fit_default
+    return recipe(job, data, settings, widest)
+
+
+def takes_landmarks(settings: Settings, n_rows: int) -> bool:
+    is_default = settings.recipe == "auto" and settings.metric != "precomputed"
+    return is_default and n_rows > ALL_ROWS and settings.neighbors != "exact"
 
 
 def fit_paper(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
@@ -78,7 +103,7 @@ def fit_precomputed(job: Job, data: Data, settings: Settings, widest: LinkRule |
 def recipe_for(settings: Settings) -> Recipe:
     if settings.metric == "precomputed":
         return fit_precomputed
-    return fit_paper if settings.recipe == "paper" else fit_default
+    return fit_paper if settings.recipe == "paper" else fit_auto
 
 
 class _GraphReached(Exception):

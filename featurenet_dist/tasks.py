@@ -25,6 +25,9 @@ class Engine(Protocol):
     def map(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
         """`task(item)` for each item, in order, with BLAS on one thread. `label` names the progress bar."""
 
+    def map_on_actors(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+        """As `map`, on Ray's actors if there are any that see the run. The task must hold BLAS to one thread itself."""
+
     def stream(
         self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from featurenet_dist.engines import require_ray
 from featurenet_dist.engines.dask_cluster import DaskCluster, local_dask, remote_dask
@@ -9,6 +10,7 @@ from featurenet_dist.engines.ray_cluster import RaySession, ray_session
 from featurenet_dist.engines.trainer import host_on_node
 from featurenet_dist.engines.visibility import check_visible
 from featurenet_dist.errors import ClusterError
+from featurenet_dist.progress import track
 from featurenet_dist.resources import usable_cores, usable_memory
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Arrays, Engine, Item, Result, Sharing
@@ -43,6 +45,11 @@ class LocalEngine:
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
         return self.dask().map(task, items, label, self.workers) if len(items) else []
+
+    def map_on_actors(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+        if self._settings.ray:  # another Ray's nodes may not see this job's run
+            return self.map(task, items, label)
+        return self.host(partial(_streamed, task, items, label), 0)
 
     def stream(
         self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
@@ -91,6 +98,11 @@ class RemoteEngine:
     def map(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
         return self._dask.map(task, items, label, self.workers) if len(items) else []
 
+    def map_on_actors(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+        if all(node.ray for node in self._dask.nodes().values()):
+            return self.host(partial(_streamed, task, items, label), 0)
+        return self.map(task, items, label)
+
     def stream(
         self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:
@@ -106,6 +118,11 @@ class RemoteEngine:
 
     def check_visible(self, location: str) -> None:
         check_visible(self._dask, location)
+
+
+def _streamed(task: Callable[[Item], Result], items: Sequence[Item], label: str, engine: Engine) -> list[Result]:
+    results = engine.stream(lambda _, item: task(item), lambda threads: {}, items)
+    return list(track(results, label, len(items)))
 
 
 @contextmanager

@@ -61,6 +61,9 @@ class ThreadEngine:
             with self._pool() as pool:
                 return list(track(pool.map(task, items), label, len(items)))
 
+    def map_on_actors(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+        return self.map(task, items, label)
+
     def stream(
         self, task: Callable[[Arrays, Item], Result], share: Sharing, items: Sequence[Item]
     ) -> Generator[Result, None, None]:

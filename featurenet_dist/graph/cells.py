@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.graph.nearest import Neighbours, nearest
+from featurenet_dist.graph.nearest import Neighbours, nearest, products_with
 from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.kernels.combine import combine
+from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.tasks import spans
 from featurenet_dist.values import Value
@@ -18,7 +19,7 @@ SAMPLE_PER_CELL, ITERATIONS = 48, 6
 RECALL_NEIGHBOURS, RECALL_SAMPLE, WANTED_RECALL = 10, 1024, 0.98
 #: The cells that every row probes, so that it finds enough neighbours.
 MIN_PROBES = 4
-QUERIES_AT_ONCE = 256
+QUERIES_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,12 @@ def find_cells(points: np.ndarray, threads: int) -> Cells:
     rng = np.random.default_rng(0)
     n_cells = int(np.sqrt(2 * len(points)))
     sample = points[rng.permutation(len(points))[: SAMPLE_PER_CELL * n_cells]]
-    centres = sample[:n_cells]
-    for _ in range(ITERATIONS):
-        cell = _search(sample, centres, 1, threads).nodes[:, 0]
-        members = sp.csr_array(
-            (np.ones(len(sample)), (cell, np.arange(len(sample)))), shape=(len(centres), len(sample))
-        )
-        centres = unit_rows(combine(members[np.diff(members.indptr) > 0], sample))
+    centres = kmeans(sample, n_cells, threads)
     of_point = _search(points, centres, 1, threads).nodes[:, 0]
 
     tried = points[rng.integers(len(points), size=2 * RECALL_SAMPLE)]
     truth = _search(tried, points, min(RECALL_NEIGHBOURS + 1, len(points)), threads).nodes[:, 1:]  # after itself
-    needed = np.take_along_axis(_detours(tried, centres.T), of_point[truth], axis=1)
+    needed = np.take_along_axis(_detours(tried, centres), of_point[truth], axis=1)
     probes, margin = min(MIN_PROBES, len(centres)), float(np.quantile(needed[:RECALL_SAMPLE], WANTED_RECALL))
     found = np.take_along_axis(cells_to_probe(tried, centres, probes, margin).toarray(), of_point[truth], axis=1)
     nodes = np.argsort(of_point, kind="stable").astype(np.int32)
@@ -56,23 +51,55 @@ def find_cells(points: np.ndarray, threads: int) -> Cells:
     return Cells(centres, nodes, bounds, probes, margin, float(found[RECALL_SAMPLE:].mean()))
 
 
-def cells_to_probe(queries: np.ndarray, centres: np.ndarray, probes: int, margin: float) -> sp.csr_array:
+def kmeans(points: np.ndarray, count: int, threads: int) -> np.ndarray:
+    """At most `count` unit centres for unit `points`, which come in a random order."""
+    centres, numbers = points[:count], np.arange(len(points))
+    for _ in range(ITERATIONS):
+        cell = _search(points, centres, 1, threads).nodes[:, 0]
+        members = sp.csr_array((np.ones(len(points)), (cell, numbers)), shape=(len(centres), len(points)))
+        centres = unit_rows(combine(members[np.diff(members.indptr) > 0], points))
+    return centres
+
+
+def cells_to_probe(queries: np.ndarray, centres: np.ndarray, probes: int, margin: float) -> sp.csc_array:
     """Queries × cells: the nearest `probes` cells, and any that is within `margin` of being the nearest.
 
     A row in the middle of a cluster thus searches few cells, and one between clusters many.
     """
-    columns, found = np.ascontiguousarray(centres.T), []
+    found = []
     for start, stop in spans(len(queries), QUERIES_AT_ONCE):
-        detours = _detours(queries[start:stop], columns)
-        limits = np.maximum(np.partition(detours, probes - 1)[:, probes - 1 : probes], margin)
-        found.append(start * len(centres) + np.flatnonzero(detours <= limits))
-    asking, cells = np.divmod(np.concatenate(found), len(centres))
-    return sp.csr_array((np.ones(len(cells), bool), (asking, cells)), shape=(len(queries), len(centres)))
+        similarities = products_with(centres, queries[start:stop])
+        floors = _probing_floors(np.ascontiguousarray(similarities), probes, margin)
+        cells, asking = np.divmod(np.flatnonzero(similarities >= floors), stop - start)
+        found.append((start + asking, cells))
+    asking, cells = map(np.concatenate, zip(*found, strict=True))
+    return sp.csc_array((np.ones(len(cells), bool), (asking, cells)), shape=(len(queries), len(centres)))
 
 
-def _detours(queries: np.ndarray, centres_as_columns: np.ndarray) -> np.ndarray:
+@kernel
+def _probing_floors(similarities: np.ndarray, probes: int, margin: float) -> np.ndarray:
+    """For each query, a column of `similarities`, the least similarity of a centre that it probes."""
+    n_queries = similarities.shape[1]
+    best = np.full((probes, n_queries), -np.inf, np.float32)
+    worst_kept = best[probes - 1]
+    for cell in range(len(similarities)):
+        offers = similarities[cell]
+        for query in range(n_queries):
+            if offers[query] > worst_kept[query]:
+                rank = probes - 1
+                while rank and offers[query] > best[rank - 1, query]:
+                    best[rank, query] = best[rank - 1, query]
+                    rank -= 1
+                best[rank, query] = offers[query]
+    floors = np.empty(n_queries, np.float32)
+    for query in range(n_queries):
+        floors[query] = min(worst_kept[query], 1 - (np.sqrt(abs(1 - best[0, query])) + margin) ** 2)
+    return floors
+
+
+def _detours(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """How much further from each query each centre is than the nearest."""
-    distances = np.sqrt(np.abs(1 - combine(queries, centres_as_columns, dtype=np.float32)))
+    distances = np.sqrt(np.abs(1 - products_with(centres, queries).T))
     return distances - distances.min(axis=1, keepdims=True)
 
 

@@ -1,6 +1,5 @@
 """One pass over the data: which rows are copies, which are constant, and whether every value is finite."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from featurenet_dist.rows import Block, Rows
 from featurenet_dist.tasks import Engine, spans
 from featurenet_dist.values import Value
 
-MAX_TASKS = 256
+MAX_TASKS, MAX_TASK_ROWS = 256, 2**17
 UNLINKED = -1
 
 
@@ -25,9 +24,6 @@ class Survey(NamedTuple):
     hashes: np.ndarray  # (n, 2): 128 bits that are equal for equal rows, dense or sparse
     constant: np.ndarray
     n_bad: np.ndarray  # values that are NaN or infinite
-
-    def digest(self, n_columns: int) -> str:
-        return hashlib.sha256(self.hashes.tobytes() + str(n_columns).encode()).hexdigest()
 
     def unlinked(self, metric: str) -> np.ndarray:
         """The rows that have no similarity to any other."""
@@ -59,13 +55,14 @@ class Nodes(Value):
         return len(self.rows)
 
 
-def task_spans(rows: Rows, most: int = MAX_TASKS) -> list[tuple[int, int]]:
-    """Row ranges for a pass over the data."""
-    return spans(len(rows), max(rows_holding(rows, VALUES_PER_READ), -(-len(rows) // min(most, MAX_TASKS))))
+def task_spans(rows: Rows, most: int | None = None) -> list[tuple[int, int]]:
+    """Row ranges for a pass over the data, of which there are at `most` so many."""
+    size = max(rows_holding(rows, VALUES_PER_READ), -(-len(rows) // min(most or MAX_TASKS, MAX_TASKS)))
+    return spans(len(rows), size if most else min(size, MAX_TASK_ROWS))
 
 
-def survey(rows: Rows, engine: Engine) -> Survey:
-    found = engine.map(partial(_survey_span, rows), task_spans(rows), "Checking rows")
+def survey(rows: Rows, engine: Engine, tasks: list[tuple[int, int]] | None = None) -> Survey:
+    found = engine.map(partial(_survey_span, rows), tasks or task_spans(rows), "Checking rows")
     return Survey(*map(np.concatenate, zip(*found, strict=True)))
 
 

@@ -19,6 +19,9 @@ class Graph(Value):
     parts: Parts
     #: The node of each row of the data. None if the graph is among the rows themselves.
     nodes: Nodes | None = None
+    #: If the fit saw only landmarks, their places among all `n_rows` rows.
+    landmarks: np.ndarray | None = None
+    n_rows: int = 0
 
     @classmethod
     def sketch(cls, n_nodes: int, n_links: float, n_parts: int, nodes: Nodes | None = None) -> "Graph":
@@ -47,8 +50,12 @@ class Graph(Value):
         return RowPointers(self.parts)
 
     def panel(self, number: int) -> sp.csr_array:
-        part = self.parts[number]
-        return _csr(part["weights"], part["indices"], np.r_[0, part["ends"]], self.shape[1])
+        return part_rows(self.parts[number], self.shape[1])
+
+    def rows(self, start: int, stop: int) -> sp.csr_array:
+        indptr = self.indptr[start : stop + 1]
+        entries = slice(int(indptr[0]), int(indptr[-1]))
+        return _csr(self.data[entries], self.indices[entries], indptr - indptr[0], self.shape[1])
 
     def gather(self, threads: int = 1) -> sp.csr_array:
         """The whole matrix, in this process. The caller must not change it."""
@@ -90,6 +97,10 @@ def graph_part(links: sp.csr_array) -> Arrays:
     """Consecutive rows of a graph, as one of its parts."""
     indices, weights = links.indices.astype(np.int32, copy=False), links.data.astype(np.float32, copy=False)
     return {"ends": links.indptr[1:].astype(np.int64), "indices": indices, "weights": weights}
+
+
+def part_rows(part: Arrays, width: int) -> sp.csr_array:
+    return _csr(part["weights"], part["indices"], np.r_[0, part["ends"]], width)
 
 
 def with_copies(links: sp.csr_array, nodes: Nodes, start: int) -> sp.csr_array:

@@ -27,7 +27,7 @@ class Index(Value):
         if cells is None:
             return nearest(queries, self.panels, k, self.width)
 
-        askers = cells_to_probe(queries["points"], cells.centres, cells.probes, cells.margin).tocsc()
+        askers = cells_to_probe(queries["points"], cells.centres, cells.probes, cells.margin)
         lists, first = Shortlists.empty(panel_length(queries), k), 0
         for panel in self.panels:
             bounds = np.clip(cells.bounds - first, 0, panel_length(panel))

@@ -1,9 +1,10 @@
 """The nodes most similar to given rows, by arithmetic in a fixed order: a row's answer never depends on its batch."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from featurenet_dist.graph.correlate import tiles_of
 from featurenet_dist.graph.layout import TILE
@@ -21,13 +22,15 @@ from featurenet_dist.kernels.simd import (
     lowest_lane,
     maximum,
     multiply_add,
+    padded,
     splat,
     store,
 )
 from featurenet_dist.tasks import Arrays
 
-#: Queries sit in the lanes of two vectors, and meet four points at a time.
-QUERIES, POINTS = 2 * LANES, 4
+#: Queries sit in the lanes, and meet six points at a time. Only AVX-512 has the registers for two vectors of them.
+TWO_VECTORS = bool(get_host_cpu_features().get("avx512f"))
+QUERIES, POINTS = (2 if TWO_VECTORS else 1) * LANES, 6
 #: Points that stay in the cache while all the queries pass over them.
 POINTS_PER_PASS = 2048
 FEW_QUERIES = 3
@@ -88,7 +91,7 @@ def search_points(queries: np.ndarray, asking: np.ndarray, points: np.ndarray, f
 def _search(
     queries: np.ndarray, asking: np.ndarray, points: np.ndarray, first: int, lists: Shortlists, scratch: np.ndarray
 ) -> None:
-    """`scratch` holds the queries, transposed; then their floors; then their products with four points."""
+    """`scratch` holds the queries, transposed; then their floors; then their products with six points."""
     n_points, width = points.shape
     floors, products = width * QUERIES, (width + 1) * QUERIES
     for pass_start in range(0, n_points, POINTS_PER_PASS):
@@ -105,7 +108,8 @@ def _search(
                 for i in range(min(POINTS, pass_stop - point)):
                     at = products + i * QUERIES
                     found = above(load(scratch, at), load(scratch, floors))
-                    found |= above(load(scratch, at + LANES), load(scratch, floors + LANES)) << LANES
+                    if TWO_VECTORS:
+                        found |= above(load(scratch, at + LANES), load(scratch, floors + LANES)) << LANES
                     while found:
                         lane = lowest_lane(found)
                         found &= found - 1
@@ -117,21 +121,67 @@ def _search(
 @kernel(forceinline=True)
 def _any_product_beats_floor(points: np.ndarray, point: int, scratch: np.ndarray, floors: int, products: int) -> bool:
     last, width = len(points) - 1, points.shape[1]
-    a, b, c, e = point * width, min(point + 1, last) * width, min(point + 2, last) * width, min(point + 3, last) * width
-    a_low = a_high = b_low = b_high = c_low = c_high = e_low = e_high = splat(0)
+    rows = (
+        point * width,
+        min(point + 1, last) * width,
+        min(point + 2, last) * width,
+        min(point + 3, last) * width,
+        min(point + 4, last) * width,
+        min(point + 5, last) * width,
+    )
+    low = high = (splat(0), splat(0), splat(0), splat(0), splat(0), splat(0))
     for k in range(width):
-        low, high = load(scratch, k * QUERIES), load(scratch, k * QUERIES + LANES)
-        value = splat(element(points, a + k))
-        a_low, a_high = multiply_add(value, low, a_low), multiply_add(value, high, a_high)
-        value = splat(element(points, b + k))
-        b_low, b_high = multiply_add(value, low, b_low), multiply_add(value, high, b_high)
-        value = splat(element(points, c + k))
-        c_low, c_high = multiply_add(value, low, c_low), multiply_add(value, high, c_high)
-        value = splat(element(points, e + k))
-        e_low, e_high = multiply_add(value, low, e_low), multiply_add(value, high, e_high)
-    found = above(maximum(maximum(a_low, b_low), maximum(c_low, e_low)), load(scratch, floors))
-    found |= above(maximum(maximum(a_high, b_high), maximum(c_high, e_high)), load(scratch, floors + LANES))
+        low = _accumulate(low, points, rows, k, load(scratch, k * QUERIES))
+        if TWO_VECTORS:
+            high = _accumulate(high, points, rows, k, load(scratch, k * QUERIES + LANES))
+    found = above(_largest(low), load(scratch, floors))
+    if TWO_VECTORS:
+        found |= above(_largest(high), load(scratch, floors + LANES))
     if found:
-        for i, product in enumerate((a_low, a_high, b_low, b_high, c_low, c_high, e_low, e_high)):
-            store(scratch, products + i * LANES, product)
+        for i in range(POINTS):
+            store(scratch, products + i * QUERIES, low[i])
+            if TWO_VECTORS:
+                store(scratch, products + i * QUERIES + LANES, high[i])
     return found != 0
+
+
+@kernel(forceinline=True)
+def _accumulate(sums: tuple, points: np.ndarray, rows: tuple, k: int, queries: Any) -> tuple:
+    return (
+        multiply_add(splat(element(points, rows[0] + k)), queries, sums[0]),
+        multiply_add(splat(element(points, rows[1] + k)), queries, sums[1]),
+        multiply_add(splat(element(points, rows[2] + k)), queries, sums[2]),
+        multiply_add(splat(element(points, rows[3] + k)), queries, sums[3]),
+        multiply_add(splat(element(points, rows[4] + k)), queries, sums[4]),
+        multiply_add(splat(element(points, rows[5] + k)), queries, sums[5]),
+    )
+
+
+@kernel(forceinline=True)
+def _largest(sums: tuple) -> Any:
+    return maximum(maximum(maximum(sums[0], sums[1]), maximum(sums[2], sums[3])), maximum(sums[4], sums[5]))
+
+
+def products_with(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """float32 `points @ queries.T`, by the search's arithmetic, so that a query's column ignores its batch."""
+    width = points.shape[1]
+    found = np.empty((len(points) + POINTS, padded(len(queries), QUERIES)), np.float32)
+    scratch = aligned_zeros(width + POINTS + 1, QUERIES)
+    _multiply(frozen(queries, np.float32), frozen(points, np.float32), scratch, found)
+    return found[: len(points), : len(queries)]
+
+
+@kernel
+def _multiply(queries: np.ndarray, points: np.ndarray, scratch: np.ndarray, found: np.ndarray) -> None:
+    width = points.shape[1]
+    scratch[width] = -np.inf
+    for group in range(0, len(queries), QUERIES):
+        for lane in range(min(QUERIES, len(queries) - group)):
+            for k in range(width):
+                scratch[k, lane] = element(queries, (group + lane) * width + k)
+        for point in range(0, len(points), POINTS):
+            _any_product_beats_floor(points, point, scratch, width * QUERIES, (width + 1) * QUERIES)
+            for i in range(POINTS):
+                for lane in range(0, QUERIES, LANES):
+                    at = (point + i) * found.shape[1] + group + lane
+                    store(found, at, load(scratch, (width + 1 + i) * QUERIES + lane))

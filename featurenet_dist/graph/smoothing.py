@@ -33,16 +33,28 @@ SMOOTHING_STREAMS = 4
 AHEAD = 16
 
 
-def smoothed(start: np.ndarray, graph: sp.csr_array, steps: int, threads: int) -> np.ndarray:
-    """The nodes' positions after `steps`."""
+def smoothed(
+    start: np.ndarray,
+    graph: sp.csr_array,
+    steps: int,
+    threads: int,
+    population: np.ndarray | None = None,
+    n_moving: int | None = None,
+) -> np.ndarray:
+    """The nodes' positions after `steps`, in which only the first `n_moving` move.
+
+    Negative samples are drawn from the `population`, which lists a node once for each that it stands for.
+    """
     n, d = start.shape
     now, before = aligned_zeros(n, padded(d)), aligned_zeros(n, padded(d))
     now[:, :d] = before[:, :d] = start
     links = frozen(graph.indptr, np.int64), frozen(graph.indices, np.int32), frozen(graph.data)
+    population = np.arange(n) if population is None else population
     rng = np.random.default_rng(0)
     for step in range(steps):
-        move = partial(_move, *links, now, now[rng.integers(n, size=POOL)], 1 - 0.9 * step / steps, step, before)
-        on_threads(move, spans(n, 8192), threads)
+        pool = now[population[rng.integers(len(population), size=POOL)]]
+        move = partial(_move, *links, now, pool, 1 - 0.9 * step / steps, step, before)
+        on_threads(move, spans(n_moving or n, 8192), threads)
         now, before = before, now
     return now[:, :d]
 

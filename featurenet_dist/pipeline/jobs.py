@@ -6,16 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-import numpy as np
-
-from featurenet_dist.data import CheckedRows, Data, check_data, count_rows, first_rows
+from featurenet_dist.data import CheckedRows, Data, SomeRows, audit, check_data
 from featurenet_dist.engines import open_engine, wants_cluster, with_node_addresses
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import InputError, StoreError
-from featurenet_dist.graph.census import UNLINKED, survey
+from featurenet_dist.graph.census import UNLINKED
 from featurenet_dist.graph.graph import Graph
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.job import Job
+from featurenet_dist.job import Job, Work
 from featurenet_dist.pipeline.labels import class_codes
 from featurenet_dist.pipeline.planning import Plan, plan
 from featurenet_dist.pipeline.results import Finished, Fitted, Provenance, finished, publish
@@ -24,12 +22,12 @@ from featurenet_dist.recipes import Recipe, recipe_for
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
+from featurenet_dist.staged import StagedRows, keep_rows
 from featurenet_dist.steps.nodes import among_rows
 from featurenet_dist.store.scratch import FolderWorkspace
-from featurenet_dist.store.staged import StagedRows
 from featurenet_dist.tasks import Engine
 from featurenet_dist.temporary import temporary_folder
-from featurenet_dist.values import Parts, fingerprint, save_value
+from featurenet_dist.values import fingerprint, save_value
 
 if TYPE_CHECKING:
     from featurenet_dist.store.run import Run
@@ -55,7 +53,9 @@ class Session:
         if self.run is not None:
             publish(self.run, result, self.job.engine, {})
             records = filter(None, map(self.run.record, ("graph", "walk")))
-            self.run.work.clear(keep=[*self.job.used, *(record["work"] for record in records)])
+            copy = self.data.rows.outline.copy
+            kept = [record["work"] for record in records] + ([copy.key] if copy else [])
+            self.run.work.clear(keep=[*self.job.used, *kept])
         return result
 
     def keep_graph(self, graph: Graph, chosen: Settings) -> None:
@@ -67,9 +67,9 @@ class Session:
             return
         outline = f"outline-{fingerprint(self.data.rows.outline)}"
         save_value(run.work, f"{outline}/value", self.data.rows.outline)
-        record = self.provenance.record(chosen) | {"work": outline, "graph": graph.key}
+        record = self.provenance.record(chosen) | {"work": outline, "graph": fingerprint(graph)}
         record |= {"n_nodes": graph.shape[0], "n_links": shown.nnz, "supervised": self.data.target is not None}
-        same_graph = (run.record("graph") or {}).get("graph") == graph.key
+        same_graph = (run.record("graph") or {}).get("graph") == record["graph"]
         records = {"graph": record, "walk": run.record("walk") if same_graph else None}
         # The graph of a finished model stays until another model takes its place.
         run.update(records, graph=None if run.record("train") else shown, engine=self.job.engine)
@@ -105,8 +105,7 @@ def estimate(dataset: Dataset, settings: Settings, stored: bool, supervised: boo
 
 def data_digest(X: Any) -> str:
     """Equal for equal values, whatever their type, layout or file."""
-    rows = as_rows(X)
-    return survey(rows, ThreadEngine(usable_cores())).digest(rows.shape[1])
+    return audit(as_rows(X), ThreadEngine(usable_cores())).digest
 
 
 def same_data(run: "Run", X: Any) -> bool:
@@ -204,14 +203,15 @@ def _within_reach(rows: Rows, workspace: FolderWorkspace, engine: Engine, stack:
         if rows.location:
             engine.check_visible(rows.location)
         return rows
-    parts = Parts(workspace, f"input-{uuid4().hex}")
-    stack.callback(workspace.drop, parts.folder)
-    return StagedRows(rows, parts)
+    staging = Work(Job(ThreadEngine(1), workspace), f"input-{uuid4().hex}")
+    stack.callback(workspace.drop, staging.key)
+    return StagedRows(keep_rows.function(staging, rows))
 
 
 def _notes(data: Data, graph: Graph) -> list[str]:
-    unlinked = np.flatnonzero(graph.nodes.of_row == UNLINKED) if graph.nodes else np.zeros(0, int)
-    if len(unlinked) == 0:
+    if graph.nodes is None or graph.landmarks is not None or UNLINKED not in graph.nodes.of_row:
         return data.notes
-    note = f"{count_rows(unlinked)} constant or empty, and left without links: {first_rows(unlinked, data.row_names)}."
-    return list(dict.fromkeys([*data.notes, note]))
+    unlinked = SomeRows().add(graph.nodes.of_row == UNLINKED)
+    return list(
+        dict.fromkeys([*data.notes, unlinked.describe("constant or empty, and left without links", data.row_names)])
+    )

@@ -180,7 +180,12 @@ def _adopt_work(run: Run, record: Record) -> Record:
     graph, _ = stop_at_graph(recipe_for(settings), job, Data(CheckedRows(outline), digest), settings)
     folder = f"outline-{fingerprint(outline)}"
     save_value(run.work, f"{folder}/value", outline)
-    return {"work": folder, "graph": graph.key, "n_nodes": old.facts["n_nodes"], "n_links": old.facts["n_links"]}
+    return {
+        "work": folder,
+        "graph": fingerprint(graph),
+        "n_nodes": old.facts["n_nodes"],
+        "n_links": old.facts["n_links"],
+    }
 
 
 def _copied(parts: Parts, work: Work) -> Parts:

@@ -14,11 +14,12 @@ from featurenet_dist.graph.graph import Graph
 from featurenet_dist.job import Job
 from featurenet_dist.pipeline.jobs import Session, Source, open_for_writing, open_session
 from featurenet_dist.pipeline.results import Fitted, Provenance, finished
-from featurenet_dist.recipes import recipe_for, stop_at_graph
+from featurenet_dist.recipes import recipe_for, stop_at_graph, takes_landmarks
 from featurenet_dist.settings import Settings
+from featurenet_dist.staged import StagedRows, keep_rows
 from featurenet_dist.steps.node2vec import Walks, store_walks
 from featurenet_dist.steps.nodes import among_rows
-from featurenet_dist.values import load_value
+from featurenet_dist.values import fingerprint, load_value
 
 if TYPE_CHECKING:
     from featurenet_dist.store.run import Record
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 def linking(data: Any, settings: Settings, run: Any = None, source: Source = None) -> Iterator[Graph]:
     """The graph among the rows, in parts that last as long as the block."""
     with open_session(data, settings, run, source=source) as session:
+        rows = session.data.rows
+        if session.run is not None and takes_landmarks(settings, len(rows)):  # `train` will place every row
+            rows.outline = replace(rows.outline, copy=session.job.step(keep_rows, rows))
         graph, chosen = stop_at_graph(session.recipe, session.job, session.data, settings)
         session.keep_graph(graph, chosen)
         yield among_rows(session.job, graph)
@@ -44,8 +48,9 @@ def walk(location: Any, changes: Mapping[str, Any]) -> "Record":
         assert session.run is not None
         graph, chosen = stop_at_graph(session.recipe, session.job, session.data, session.provenance.given)
         walks = Walks.of(chosen, graph.shape[0])
-        stored = session.job.step(store_walks, graph, walks)
-        record = session.provenance.record(chosen) | {"work": stored.key, "n_walks": len(walks)}
+        record = session.provenance.record(chosen) | {"work": "", "n_walks": len(walks)}
+        if graph.landmarks is None:  # or each region is walked as it is trained
+            record["work"] = session.job.step(store_walks, graph, walks).key
         session.run.update({"walk": record})
         return record
 
@@ -92,11 +97,12 @@ def _resumed(location: Any, changes: Mapping[str, Any], latest: str) -> Iterator
         engine = stack.enter_context(open_engine(settings))
         engine.check_visible(run.location)
         provenance = replace(Provenance.of_run(run, record), given=settings)
-        rows = CheckedRows(load_value(run.work, f"{record['work']}/value"))
+        outline = load_value(run.work, f"{record['work']}/value")
+        rows = CheckedRows(outline, outline.copy and StagedRows(outline.copy))
         data = Data(rows, provenance.digest, row_names=provenance.rows["names"], notes=provenance.notes)
         session = Session(Job(engine, run.work), data, provenance, recipe_for(settings), run)
         try:
-            if stop_at_graph(session.recipe, session.job, data, settings)[0].key != record["graph"]:
+            if fingerprint(stop_at_graph(session.recipe, session.job, data, settings)[0]) != record["graph"]:
                 raise _needs_data(run.location)
             yield session
         except DataNeededError:
@@ -105,6 +111,6 @@ def _resumed(location: Any, changes: Mapping[str, Any], latest: str) -> Iterator
 
 def _needs_data(location: str) -> InputError:
     return InputError(
-        f"These settings need another graph than {location} has, or some of its work is lost. "
+        f"These settings need another graph than {location} has, or work that it does not hold. "
         f"Run: featurenet graph DATA --run {location}"
     )

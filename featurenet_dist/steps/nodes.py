@@ -2,13 +2,17 @@
 
 from functools import partial
 
+import numpy as np
+
 from featurenet_dist.data import CheckedRows
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import InputError
 from featurenet_dist.graph.census import Nodes, survey
 from featurenet_dist.graph.graph import Graph, graph_part, with_copies
 from featurenet_dist.job import Estimate, Job, Work, step
+from featurenet_dist.steps.extension import link_all_rows
 from featurenet_dist.tasks import Arrays, Engine
+from featurenet_dist.values import Partitioned
 
 
 @step(version=1)
@@ -18,8 +22,9 @@ def distinct_rows(work: Work, rows: CheckedRows, metric: str) -> Nodes:
 
 @distinct_rows.estimated_by
 def _(rows: CheckedRows, metric: str) -> Estimate[Nodes]:
-    # All later sizes follow from the nodes, and the rows have been surveyed by now, so these are the real ones.
-    return Estimate(_nodes_of(rows, metric, ThreadEngine(1)), memory=50 * len(rows))
+    # All later sizes follow from the nodes, so these are the real ones if the rows have been surveyed.
+    nodes = _nodes_of(rows, metric, ThreadEngine(1)) if rows.surveyed else Nodes(np.arange(len(rows)))
+    return Estimate(nodes, memory=80 * len(rows))
 
 
 def _nodes_of(rows: CheckedRows, metric: str, engine: Engine) -> Nodes:
@@ -36,11 +41,18 @@ def require_two(nodes: Nodes) -> Nodes:
     return nodes
 
 
-def among_rows(job: Job, graph: Graph) -> Graph:
-    """The n × n graph, which is only for users to see: walks go among the nodes."""
-    if graph.nodes is None or len(graph.nodes) == len(graph.nodes.of_row):
+def among_rows(job: Job, graph: Graph, nearest: Partitioned | None = None) -> Graph:
+    """The n × n graph, which is only for users to see: walks go among the nodes.
+
+    Rows that are not landmarks are linked to their `nearest` nodes.
+    """
+    if graph.nodes is None:
         return graph
-    return job.step(link_copies, graph)
+    has_copies = len(graph.nodes) < len(graph.nodes.of_row)
+    seen = job.step(link_copies, graph) if has_copies else graph
+    if graph.landmarks is None:
+        return seen
+    return job.step(link_all_rows, seen, graph.landmarks, graph.n_rows, graph.landmarks[graph.nodes.rows], nearest)
 
 
 @step(version=1)

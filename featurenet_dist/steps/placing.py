@@ -50,11 +50,14 @@ class DefaultPlacer(Placer):
     head: LinearHead | None = None
 
     def place(self, rows: Rows, span: tuple[int, int]) -> Placement:
+        return self.locate(rows, span)[0]
+
+    def locate(self, rows: Rows, span: tuple[int, int]) -> tuple[Placement, np.ndarray]:
         components, distances = self.view.transform(rows, span)
         found = self.index.search({"points": unit_rows(components)}, PLACED_AMONG + 1)
         far_out = distances > self.familiarity.radius
         unmatched = found.similarities[:, 0] < self.familiarity.least_similarity
-        return Placement(self.features(rows, span, components, found), far_out | unmatched)
+        return Placement(self.features(rows, span, components, found), far_out | unmatched), found.nodes[:, 0]
 
     def features(self, rows: Rows, span: tuple[int, int], components: np.ndarray, found: Neighbours) -> np.ndarray:
         plain = self.blend.transform(components, found)

@@ -1,0 +1,279 @@
+"""node2vec on a large graph, from coarse to fine, so that nearly all of the work is in tasks that stand alone.
+
+A contracted graph is walked, trained and smoothed first, which fixes the layout of the whole. Each region is then
+walked, trained and smoothed at full detail, in a graph where the rest of the world stays contracted.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from featurenet_dist.engines.threads import ThreadEngine, serial_blas
+from featurenet_dist.graph.coarsening import coarsened, contracted, merged, regions, strongest_neighbours, walkable
+from featurenet_dist.graph.graph import Graph, graph_part, part_rows
+from featurenet_dist.graph.smoothing import smoothed
+from featurenet_dist.job import Estimate, Job, Work, keep_part, step, with_sizes
+from featurenet_dist.kernels.simd import padded
+from featurenet_dist.settings import Settings
+from featurenet_dist.skipgram.native import Schedule, SkipGram
+from featurenet_dist.steps.blend import joint_axes, spread
+from featurenet_dist.steps.node2vec import TOKENS_PER_SHARD, Training, Vectors, node2vec
+from featurenet_dist.steps.smoothing import START_GRAPH_WEIGHT, START_SPREAD, smooth
+from featurenet_dist.steps.views import Components
+from featurenet_dist.tasks import Arrays, spans
+from featurenet_dist.values import Parts, Value, sketch, sketch_csr
+from featurenet_dist.walks import walk_tables
+
+#: Graphs with more nodes than this are trained from coarse to fine.
+MAX_WHOLE = 100_000
+MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
+#: Regions start near their answer, so they take this share of the walks, and this share of the steps of smoothing.
+WALK_SHARE, SMOOTHING_SHARE = 0.1, 0.5
+#: A region's nodes start this share as far from their supernode as they lay before smoothing drew things together.
+DETAIL = 0.5
+COARSE_WALK_SHARE = 0.5
+
+
+def graph_vectors(
+    job: Job, graph: Graph, points: Components, settings: Settings, dimensions: int, smoothing: int
+) -> Vectors:
+    """Each node's skip-gram vector, smoothed over the graph if `smoothing` asks for any steps."""
+    d = settings.n_components
+    if graph.shape[0] <= MAX_WHOLE or settings.trainer != "native":
+        vectors = node2vec(job, graph, settings, dimensions)
+        return job.step(smooth, vectors, graph, points, smoothing, d) if smoothing else vectors
+    job.on_graph(graph, settings)
+    training = Training.of(settings, graph.shape[0], dimensions)
+    coarse = job.step(coarsen, graph, points)
+    layout = job.step(lay_out_supernodes, coarse, training, smoothing, d)
+    pieces = job.step(cut_into_regions, graph, points, coarse, layout)
+    return job.step(train_regions, pieces, coarse, layout, training, smoothing)
+
+
+@dataclass(frozen=True)
+class CoarseGraph(Value):
+    links: sp.csr_array
+    #: Each node's supernode.
+    supernodes: np.ndarray
+    #: Each supernode's number of nodes, and their mean components.
+    sizes: np.ndarray
+    components: np.ndarray
+
+
+@step(version=1)
+def coarsen(work: Work, graph: Graph, points: Components) -> CoarseGraph:
+    panels, n = range(graph.parts.count), graph.shape[0]
+    first = merged(np.concatenate(work.engine.map(partial(_strongest, graph), panels, "Coarsening")))
+    sizes = np.bincount(first)
+    pieces = work.engine.map(partial(_contracted_panel, graph, first), panels, "Coarsening")
+    while len(pieces) > 1:  # in pairs, so that no sum is copied again and again
+        pieces.append(pieces.pop(0) + pieces.pop(0))
+    links, later = coarsened(pieces.pop(), sizes, MAX_SUPERNODES)
+    supernodes = later[first]
+    sizes = np.bincount(supernodes)
+    members = sp.csr_array((1 / sizes[supernodes].astype(np.float32), (supernodes, np.arange(n))))
+    assert graph.nodes is not None
+    return CoarseGraph(walkable(links), supernodes, sizes, members @ points.of_rows(graph.nodes.rows))
+
+
+@coarsen.estimated_by
+def _(graph: Graph, points: Components) -> Estimate[CoarseGraph]:
+    n, m, width = graph.shape[0], MAX_SUPERNODES, points.shape[1]
+    result = CoarseGraph(sketch_csr((m, m), 100 * m), sketch(n), sketch(m, dtype=np.int64), sketch(m, width))
+    panel = graph.parts.nbytes / graph.parts.count
+    memory = max(12 * graph.nnz, 4 * n * width) + 50 * n
+    return Estimate(result, memory, 3 * panel, read_per_task=panel, seconds=graph.nnz / 1e7)
+
+
+def _strongest(graph: Graph, number: int) -> np.ndarray:
+    start = int(graph.parts.bounds("ends")[number])
+    return strongest_neighbours(graph.panel(number), start, np.ones(graph.shape[0], np.float32))
+
+
+def _contracted_panel(graph: Graph, supernodes: np.ndarray, number: int) -> sp.csr_array:
+    start, stop = graph.parts.bounds("ends")[number : number + 2]
+    return contracted(graph.panel(number), supernodes[start:stop], supernodes, int(supernodes.max()) + 1)
+
+
+@dataclass(frozen=True)
+class CoarseLayout(Value):
+    #: Skip-gram's input and output vectors, shape (2, supernodes, dimensions).
+    weights: np.ndarray
+    #: The supernodes' final vectors.
+    positions: np.ndarray
+    #: With smoothing, what a difference in components and in skip-gram's vectors adds to a position.
+    from_linear: np.ndarray
+    from_graph: np.ndarray
+    regions: np.ndarray
+
+
+@step(version=1)
+def lay_out_supernodes(work: Work, coarse: CoarseGraph, training: Training, smoothing: int, d: int) -> CoarseLayout:
+    m = len(coarse.sizes)
+    weights = _trained(coarse.links, m, _with_share(training, m, COARSE_WALK_SHARE), work.threads)
+    positions, from_linear, from_graph = weights[0], np.zeros((0, d)), np.zeros((0, d))
+    if smoothing:
+        from_linear, from_graph, mean = joint_axes(coarse.components, weights[0], START_GRAPH_WEIGHT, d)
+        start = coarse.components @ from_linear + weights[0] @ from_graph - mean
+        scale = START_SPREAD / spread(start)
+        positions = smoothed(scale * start, coarse.links, smoothing, work.threads, population=coarse.supernodes)
+        from_linear, from_graph = DETAIL * scale * from_linear, DETAIL * scale * from_graph
+    region_of = regions(positions.astype(np.float64), coarse.sizes, REGION_NODES)
+    return CoarseLayout(weights, np.ascontiguousarray(positions), from_linear, from_graph, region_of)
+
+
+@lay_out_supernodes.estimated_by
+def _(coarse: CoarseGraph, training: Training, smoothing: int, d: int) -> Estimate[CoarseLayout]:
+    (m, width), dimensions = coarse.components.shape, training.dimensions
+    positions = sketch(m, d if smoothing else dimensions)
+    result = CoarseLayout(sketch(2, m, dimensions), positions, sketch(width, d), sketch(dimensions, d), sketch(m))
+    tokens = len(_with_share(training, m, COARSE_WALK_SHARE).walks) * training.walks.walker.length
+    return Estimate(result, _training_bytes(m, 100 * m, training), seconds=tokens * (dimensions + 8) / 2e8)
+
+
+@dataclass(frozen=True)
+class RegionPieces(Value):
+    """Part `number` of `pieces[region]` has the nodes of that region from the graph's panel `number`."""
+
+    pieces: tuple[Parts, ...]
+
+
+@step(version=1)
+def cut_into_regions(
+    work: Work, graph: Graph, points: Components, coarse: CoarseGraph, layout: CoarseLayout
+) -> RegionPieces:
+    pieces = [work.parts(f"region-{region}") for region in range(layout.regions.max() + 1)]
+    cut = partial(_cut_panel, graph, points, layout.regions[coarse.supernodes], layout.from_linear, pieces)
+    sizes = work.engine.map(cut, range(graph.parts.count), "Cutting the graph")
+    return RegionPieces(tuple(with_sizes(parts, found) for parts, *found in zip(pieces, *sizes, strict=True)))
+
+
+@cut_into_regions.estimated_by
+def _(graph: Graph, points: Components, coarse: CoarseGraph, layout: CoarseLayout) -> Estimate[RegionPieces]:
+    n, count = graph.shape[0], -(-graph.shape[0] // REGION_NODES)
+    nbytes = graph.parts.nbytes + n * (4 * layout.from_linear.shape[1] + 8)
+    pieces = tuple(Parts.sketch(nbytes / count, graph.parts.count, indices=graph.nnz // count) for _ in range(count))
+    per_task = (2 * nbytes + 12 * n * points.shape[1]) / graph.parts.count
+    return Estimate(RegionPieces(pieces), memory_per_task=per_task, read_per_task=per_task, seconds=graph.nnz / 3e7)
+
+
+def _cut_panel(
+    graph: Graph, points: Components, region_of: np.ndarray, from_linear: np.ndarray, pieces: list[Parts], number: int
+) -> list[dict[str, tuple[int, int]]]:
+    assert graph.nodes is not None
+    start, stop = graph.parts.bounds("ends")[number : number + 2]
+    links, linear = graph.panel(number), np.zeros((stop - start, 0), np.float32)
+    if len(from_linear):
+        linear = points.of_rows(graph.nodes.rows[start:stop]) @ from_linear.astype(np.float32)
+
+    def piece(region: int, _: int) -> Arrays:
+        own = np.flatnonzero(region_of[start:stop] == region)
+        return {**graph_part(links[own]), "nodes": start + own, "linear": linear[own]}
+
+    return [keep_part(parts, partial(piece, region), number) for region, parts in enumerate(pieces)]
+
+
+@step(version=1)
+def train_regions(
+    work: Work, cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training, smoothing: int
+) -> Vectors:
+    steps = int(np.ceil(SMOOTHING_SHARE * smoothing))
+    train = partial(_train_region, cut, coarse.supernodes, layout, training, steps)
+    parts = work.fill("scratch/vectors", train, range(len(cut.pieces)), "Walking and training", on_actors=True)
+    table = np.empty((len(coarse.supernodes), layout.positions.shape[1]), np.float32)
+    for part in parts:
+        table[part["nodes"]] = part["vectors"]
+    return Vectors(table)
+
+
+@train_regions.estimated_by
+def _(
+    cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training, smoothing: int
+) -> Estimate[Vectors]:
+    n, table = len(coarse.supernodes), sketch(len(coarse.supernodes), layout.positions.shape[1])
+    links = 2 * sum(cut.pieces[0].lengths["indices"])
+    tokens = len(_with_share(training, n, WALK_SHARE).walks) * training.walks.walker.length
+    return Estimate(
+        Vectors(table),
+        memory_per_task=_training_bytes(REGION_NODES + MAX_SUPERNODES, links, training) + 30 * links + 8 * n,
+        scratch=table.nbytes + 8 * n,
+        seconds=tokens * (training.dimensions + 8) / 2e8 + n * smoothing * 2e-7,
+    )
+
+
+def _train_region(
+    cut: RegionPieces, supernode_of: np.ndarray, layout: CoarseLayout, training: Training, smoothing: int, region: int
+) -> Arrays:
+    pieces = list(cut.pieces[region])
+    nodes, linear = (np.concatenate([piece[name] for piece in pieces]) for name in ("nodes", "linear"))
+    own_links = sp.vstack([part_rows(piece, len(supernode_of)) for piece in pieces], format="csr")
+    # The region's nodes come first. Any other node is stood for by its supernode.
+    n, outside = len(nodes), np.flatnonzero(layout.regions != region)
+    place = (n + np.searchsorted(outside, np.arange(len(layout.regions)))).astype(np.int32)[supernode_of]
+    place[nodes] = np.arange(n)
+    inner = contracted(own_links, place[nodes], place, n + len(outside))[:n]
+    back = sp.hstack([inner[:, n:].T.tocsr(), sp.csr_array((len(outside), len(outside)), dtype=np.float32)])
+    links = walkable(sp.vstack([inner, back], format="csr"))
+
+    supernodes = np.r_[supernode_of[nodes], outside]
+    masses = np.r_[np.ones(n), np.bincount(supernode_of)[outside]]
+    with serial_blas():
+        share = _with_share(training, n, WALK_SHARE, seed=training.walks.walker.seed + 1 + region)
+        vectors = _trained(links, n, share, 1, layout.weights[:, supernodes], masses)[0]
+        if smoothing:
+            start, own = layout.positions[supernodes], supernodes[:n]
+            detail = linear + vectors[:n] @ layout.from_graph
+            start[:n] += detail - _means(detail, own)
+            vectors = smoothed(start, links, smoothing, 1, population=place, n_moving=n)
+    return {"nodes": nodes, "vectors": np.ascontiguousarray(vectors[:n])}
+
+
+def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the mean of its group."""
+    members = sp.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    return (members @ values)[groups] / np.bincount(groups)[groups, None]
+
+
+def _with_share(training: Training, n_nodes: int, share: float, seed: int | None = None) -> Training:
+    walks = replace(training.walks, n_nodes=n_nodes, per_node=int(np.ceil(share * training.walks.per_node)))
+    if seed is not None:
+        walks = replace(walks, walker=replace(walks.walker, seed=seed % 2**32))
+    return replace(training, walks=walks)
+
+
+def _trained(
+    links: sp.csr_array,
+    n_starts: int,
+    training: Training,
+    threads: int,
+    start: np.ndarray | None = None,
+    masses: np.ndarray | None = None,
+) -> np.ndarray:
+    """Skip-gram's two tables, after walks from the first `n_starts` nodes. Negatives are drawn by the `masses`."""
+    walks, d = training.walks, training.dimensions
+    starts = np.random.default_rng(walks.walker.seed).permutation(n_starts).astype(np.int32)
+    tables = {**walk_tables(links, threads), "starts": starts}
+    visits = tables["strength"][:, 0] if masses is None else masses
+    model = SkipGram(
+        visits,
+        d=d,
+        window=training.window,
+        walk_length=walks.walker.length,
+        total_walks=len(walks),
+        seed=walks.walker.seed,
+        threads=threads,
+        ns_exponent=1,
+    )
+    if start is not None:
+        model.weights[:, :, :d] = start
+    per_round = Schedule.for_graph(links.shape[0], walks.walker.length).walks_per_round
+    shards = spans(len(walks), per_round * max(1, TOKENS_PER_SHARD // walks.walker.length // per_round))
+    for shard in ThreadEngine(threads).stream(walks.walker, lambda _: tables, shards):
+        model.train(shard)
+    return model.weights[:, :, :d].copy()
+
+
+def _training_bytes(n_nodes: int, n_links: int, training: Training) -> float:
+    return 24 * n_links + n_nodes * (56 * padded(training.dimensions) + 100) + 60e6
