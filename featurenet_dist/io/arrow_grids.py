@@ -137,12 +137,12 @@ class ArrowGrid(Grid):
         """A missing vector is a row of gaps."""
         column = batch.column(vectors.name)
         lengths = column.value_lengths().to_pylist()
-        for line, length in enumerate(lengths, first_line):
-            if length not in (None, vectors.length):
-                raise InputError(
-                    f"{self.name}, row {line}: {vectors.name!r} has {length} numbers, but other rows have "
-                    f"{vectors.length}. Give all one length, or leave the column out with --ignore."
-                )
+        if others := set(lengths) - {None, vectors.length}:
+            length = min(others)
+            raise InputError(
+                f"{self.name}, row {first_line + lengths.index(length)}: {vectors.name!r} has {length} numbers, but "
+                f"other rows have {vectors.length}. Give all one length, or leave the column out with --ignore."
+            )
         values = column.flatten()
         if values.type != self.pa.float32():
             values = values.cast(self.pa.float64(), safe=False)

@@ -92,10 +92,11 @@ def find_text_columns(rows: Sequence[Sequence[str]]) -> set[int]:
 
 def _first_records(grid: Grid) -> list[Record]:
     records, n_cells = [], 0
+    most_cells = HEAD_CELLS // 6 if grid.has_schema else HEAD_CELLS  # a schema leaves less to find out
     for record in grid.records():
         records.append(record)
         n_cells += len(record.cells)
-        if len(records) >= (HEAD_RECORDS.start if n_cells > HEAD_CELLS else HEAD_RECORDS.stop):
+        if len(records) >= (HEAD_RECORDS.start if n_cells > most_cells else HEAD_RECORDS.stop):
             break
     return records
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from featurenet_dist.errors import FeatureNetError, InputError
-from featurenet_dist.io.limits import MAX_LINE, check_bytes
+from featurenet_dist.io.limits import MAX_LINE, check_bytes, max_bytes
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 BYTES_TO_PROJECT_FROM = 2**24
@@ -68,7 +68,7 @@ class Source:
 
     def chunks(self, size: int) -> Iterator[str]:
         """Text in whole lines that end in "\\n", about `size` characters at a time."""
-        total, n_read = self.path.stat().st_size, 0
+        total, n_read, limit = self.path.stat().st_size, 0, 0
         with self.open() as binary:
             raw, text = self._raw, _as_text(binary, self.encoding)
             while chunk := text.read(size):
@@ -78,7 +78,9 @@ class Source:
                 n_read += len(chunk)
                 self.share_read = raw.tell() / total
                 if n_read > BYTES_TO_PROJECT_FROM and not self.streamed:
-                    check_bytes(n_read / self.share_read, self.path)
+                    limit = limit or max_bytes()
+                    if n_read / self.share_read > limit:
+                        check_bytes(n_read / self.share_read, self.path)
                 yield chunk
 
     def lines(self) -> Iterator[tuple[int, str]]:

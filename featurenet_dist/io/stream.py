@@ -42,10 +42,13 @@ class Stream:
                 values = _grown(values, len(indices) - block.nnz, block.data[: block.nnz])
                 lengths.append(np.diff(block.indptr))
             else:
-                values = _grown(values, n_rows, block, self.n_rows)
+                # Pages that are never written cost nothing, so the first guess may be generous.
+                n_expected = self.n_rows or int(1.1 * len(block) / self.share_read())
+                values = _grown(values, n_rows, block, n_expected)
             n_rows += block.shape[0]
         if not lengths:
-            return values if len(values) == n_rows else values[:n_rows]
+            values.resize((n_rows, values.shape[1]), refcheck=False)
+            return values
         indptr = np.concatenate([[0], *lengths]).cumsum().astype(sp.get_index_dtype(maxval=len(indices)))
         return sp.csr_array((values, indices, indptr), shape=(n_rows, self.n_columns))
 

@@ -10,6 +10,7 @@ from featurenet_dist.io.cells import MISSING, as_annotation, as_values, is_word,
 from featurenet_dist.io.columns import Columns
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.grid import Grid, Layout
+from featurenet_dist.io.layout import HEAD_RECORDS
 from featurenet_dist.io.marks import is_export, unescape
 from featurenet_dist.io.request import Request
 from featurenet_dist.io.roles import evidence
@@ -80,12 +81,17 @@ def _skip_axes(
 
 
 def _find_counters(grid: Grid, layout: Layout, numeric: list[int], head: np.ndarray) -> list[int]:
-    likely = np.flatnonzero(evidence.chance_of_counting(head) < 10 * evidence.CHANCE)
+    """Few rows of a wide table have been read, so more are read if some columns deserve it."""
+    whole = np.flatnonzero(evidence.are_whole(head))
+    if len(whole) <= evidence.MOST_COUNTERS:
+        likely, n_rows = [place for place in whole if len(set(head[:, place])) == len(head)], HEAD_RECORDS.stop - 1
+    else:
+        likely, n_rows = list(np.flatnonzero(evidence.chance_of_counting(head) < 10 * evidence.CHANCE)), ROWS_TO_COUNT
     columns, values = [numeric[place] for place in likely], head[:, likely]
-    if columns and len(head) < ROWS_TO_COUNT:  # few rows of a wide table have been read
-        rows = [cells for _, cells in islice(grid.body(layout), ROWS_TO_COUNT)]
+    if columns and len(head) < n_rows and len(evidence.find_counters(values, len(whole), len(numeric))) < len(columns):
+        rows = [cells for _, cells in islice(grid.body(layout), n_rows)]
         values = evidence.as_numbers(rows, columns, layout.notation)
-    return [columns[place] for place in evidence.find_counters(values, evidence.are_whole(head).sum(), len(numeric))]
+    return [columns[place] for place in evidence.find_counters(values, len(whole), len(numeric))]
 
 
 def refuse_total(name: str, place: str, otherwise: str) -> None:
@@ -111,10 +117,11 @@ def annotate(dataset: Dataset, roles: Roles, text: dict[int, list[str]], columns
         return (columns.names[column] if columns.names else "") or f"{columns.word} {column + 1}"
 
     for role, column in roles.annotations.items():
-        setattr(dataset, role, as_values(role, text[column], decimal))
         if role == "row_names":
+            dataset.row_names = text[column]
             dataset.names_heading = columns.names[column] if columns.names else ""
         else:
+            setattr(dataset, role, as_values(role, text[column], decimal))
             dataset.sheet[heading(column)] = getattr(dataset, role)
     for column in roles.others:
         dataset.sheet.setdefault(heading(column), as_annotation(text[column]))

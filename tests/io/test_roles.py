@@ -48,6 +48,11 @@ def test_case_numbers_among_thousands_of_counts(write):
     assert_array_equal(read(write(table.assign(row=range(30)).to_csv(index=False))).X, table)
 
 
+def test_shuffled_case_numbers_in_a_wide_table(write):
+    table = noise(60, 4000)
+    assert_array_equal(read(write(table.assign(row=CASE_NUMBERS["shuffled"]).to_csv(index=False))).X, table)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_whole_measurements_need_no_flag(seed, write):
     random = np.random.default_rng(seed)
