@@ -130,7 +130,6 @@ def ablation():
         "No whitening": ({"whiten": 0}, None),
         "Full whitening": ({"whiten": 1}, None),
         "No scaling of values": ({"scaling": "linear"}, None),
-        "No scaling of columns": ({}, constant("views.column_scales", lambda spread, *_: 1.0 * (spread > 0))),
         "τ = 0.5 links added": ({"tau": 0.5}, None),
     }
     for what, (settings, change) in variants.items():

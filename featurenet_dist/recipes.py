@@ -20,8 +20,8 @@ from featurenet_dist.steps.node2vec import node2vec
 from featurenet_dist.steps.nodes import among_rows, distinct_rows
 from featurenet_dist.steps.placing import DefaultPlacer, fit_familiarity, place_training_rows
 from featurenet_dist.steps.precomputed import fit_averaging, place_given_rows, read_weights, undirected_graph
+from featurenet_dist.steps.ranks_and_logs import fit_scaling
 from featurenet_dist.steps.rules import Rules, paper_settings
-from featurenet_dist.steps.scaling import choose_scaling
 from featurenet_dist.steps.views import fit_view, project
 
 #: The last argument is for a search: the widest of its graphs, so that all its fits share one comparison of the rows.
@@ -32,21 +32,22 @@ def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | Non
     """Link rows by their partly whitened components, and blend the graph's features with those components."""
     rows, d = data.rows, settings.n_components
     nodes = job.step(distinct_rows, rows, settings.metric)
-    scaling = job.step(choose_scaling, rows, nodes, settings.scaling, settings.metric)
-    rules = Rules(settings, len(nodes), scaling.name)
-    view = job.step(fit_view, rows, nodes, rules.view)
+    scaling = job.step(fit_scaling, rows, nodes, settings.scaling, settings.metric)
+    rules = Rules(settings, len(nodes), scaling.exactness)
+    view = job.step(fit_view, rows, nodes, scaling, rules.view)
+    rules = replace(rules, explained=view.explained)
     points = job.step(project, rows, view, rules.approximate)
     index = job.step(build_index, points, nodes, rules.approximate)
     neighbors = job.step(find_neighbors, index, points, rules.n_neighbors(widest))
     graph = job.step(link_neighbors, neighbors, nodes, rules.links, by_rank=True, one_sided=rules.one_sided)
-    cohesion = job.step(measure_cohesion, neighbors, nodes).share
-    chosen = rules.resolved(view.n_components, cohesion)
+    rules = replace(rules, cohesion=job.step(measure_cohesion, neighbors, nodes).share)
+    chosen = rules.resolved(scaling.name, view.n_components)
     vectors = graph_vectors(job, graph, points, chosen, rules.dimensions(view.n_components), rules.smoothing)
-    blend = job.step(fit_blend, vectors, points, neighbors, nodes, rules.graph_weight(cohesion), rules.borrowed, d)
+    blend = job.step(fit_blend, vectors, view, points, neighbors, nodes, rules.blend)
     familiarity = job.step(fit_familiarity, points, neighbors, nodes)
     head = None
     if data.target is not None:
-        head = job.step(fit_head, rows, data.target, nodes, rules.view, neighbors, vectors, d)
+        head = job.step(fit_head, rows, data.target, nodes, scaling, rules.view, neighbors, vectors, d)
     placer = DefaultPlacer(view, index, blend, familiarity, head)
     features = job.step(place_training_rows, placer, rows, points, neighbors)
     return Fit(Model(chosen, data.columns, placer), features, graph)

@@ -12,7 +12,6 @@ from featurenet_dist.tasks import spans
 VALUES_PER_BLOCK = 2**18
 #: Values fetched at a time, enough that a chunked store is not asked for one chunk again and again.
 VALUES_PER_READ = 2**22
-SAMPLE_RUNS = 1024
 
 
 def rows_holding(rows: Rows, values: int) -> int:
@@ -47,6 +46,11 @@ def values_of(block: Block) -> tuple[np.ndarray, np.ndarray]:
     if sp.issparse(block):
         return block.data, block.indptr
     return block.ravel(), np.arange(len(block) + 1, dtype=np.int32) * np.int32(block.shape[1])
+
+
+def entries_of(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`values_of` a block, and each value's column. A dense block lists the columns just once."""
+    return *values_of(block), block.indices if sp.issparse(block) else np.arange(block.shape[1], dtype=np.int32)
 
 
 def fetch(rows: Rows, wanted: np.ndarray) -> Iterator[Block]:
@@ -86,9 +90,8 @@ def stack(blocks: Iterable[Block]) -> Block:
 
 
 def sample_of(candidates: np.ndarray, count: int) -> np.ndarray:
-    """A seeded sample in ascending order. It comes in runs, so that a huge store is read only here and there."""
+    """A seeded choice of one from each of `count` equal stretches, so that no group of adjacent rows is passed over."""
     if count >= len(candidates):
         return candidates
-    run = -(-count // SAMPLE_RUNS)
-    starts = np.sort(np.random.default_rng(0).choice(len(candidates) // run, count // run, replace=False)) * run
-    return candidates[(starts[:, None] + np.arange(run)).ravel()]
+    bounds = np.arange(count + 1) * len(candidates) // count
+    return candidates[bounds[:-1] + (np.random.default_rng(0).random(count) * np.diff(bounds)).astype(np.int64)]

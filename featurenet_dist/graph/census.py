@@ -5,9 +5,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from featurenet_dist.graph.blocks import VALUES_PER_READ, blocks_of, rows_holding, values_of
+from featurenet_dist.graph.blocks import VALUES_PER_READ, blocks_of, entries_of, rows_holding
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.random import STEP, mix
 from featurenet_dist.rows import Block, Rows
@@ -74,8 +73,7 @@ def _survey_span(rows: Rows, span: tuple[int, int]) -> Survey:
 def survey_block(block: Block) -> Survey:
     n, width = block.shape
     found = Survey(np.empty((n, 2), np.uint64), np.empty(n, np.bool_), np.empty(n, np.int64))
-    columns = block.indices if sp.issparse(block) else np.arange(width, dtype=np.int32)
-    _survey_rows(*values_of(block), columns, width, *found)
+    _survey_rows(*entries_of(block), width, *found)
     return found
 
 

@@ -92,7 +92,7 @@ class Version1:
     def distinct_rows(self, work: Work) -> Nodes:
         return Nodes(self._work("nodes")[0]["of_row"])
 
-    def choose_scaling(self, work: Work) -> Scaling:
+    def fit_scaling(self, work: Work) -> Scaling:
         return Scaling(self.facts["scaling"])
 
     def fit_view(self, work: Work) -> View:
@@ -139,7 +139,9 @@ class Version1:
         return Parts(self.run.work, f"{self.record['folders']['points']}/{name}", count)
 
     def _view(self, stored: Arrays) -> View:
-        return View(self.facts["scaling"], stored["scales"], stored["centre"], stored["axes"], stored["offsets"])
+        return View(
+            Scaling(self.facts["scaling"]), stored["scales"], stored["centre"], stored["axes"], stored["offsets"]
+        )
 
     def _standardized(self, parts: Parts) -> StandardizedRows:
         shape = self.facts["n_nodes"], self.facts["width"]

@@ -13,9 +13,10 @@ from featurenet_dist.kernels.combine import combine, combine_listed
 from featurenet_dist.steps.eigen import leading_eigenvectors
 from featurenet_dist.steps.neighbors import NeighborLists
 from featurenet_dist.steps.node2vec import Vectors
-from featurenet_dist.steps.rules import PLACED_AMONG
+from featurenet_dist.steps.orientation import orientation, reference_features
+from featurenet_dist.steps.rules import PLACED_AMONG, BlendRule
 from featurenet_dist.steps.scaling import MAX_ROWS
-from featurenet_dist.steps.views import Components
+from featurenet_dist.steps.views import Components, View
 from featurenet_dist.values import Value, sketch
 
 
@@ -41,42 +42,32 @@ def neighbour_means(table: np.ndarray, neighbours: Neighbours) -> np.ndarray:
     return combine_listed(weights / weights.sum(axis=1, keepdims=True), np.maximum(nodes, 0), table)
 
 
-@step(version=1)
+@step(version=2)
 def fit_blend(
-    work: Work,
-    vectors: Vectors,
-    points: Components,
-    lists: NeighborLists,
-    nodes: Nodes,
-    graph_weight: float,
-    borrowed: float,
-    d: int,
+    work: Work, vectors: Vectors, view: View, points: Components, lists: NeighborLists, nodes: Nodes, rule: BlendRule
 ) -> Blend:
-    """Keep the `d` leading directions of the linear and the graph features, side by side.
-
-    The share `borrowed` of a row's components comes from its neighbours.
-    """
+    """Keep the leading directions of the linear and the graph features, side by side."""
     components, sample = points.of_rows(nodes.rows), sample_of(np.arange(len(nodes)), MAX_ROWS)
-    neighbours = lists.of_nodes(nodes, PLACED_AMONG + 1, sample)
-    linear = (1 - borrowed) * components[sample] + borrowed * neighbour_means(components, neighbours)
-    from_linear, from_graph, mean = joint_axes(linear, neighbour_means(vectors.table, neighbours), graph_weight, d)
+    neighbours, own, borrowed = lists.of_nodes(nodes, PLACED_AMONG + 1, sample), components[sample], rule.borrowed
+    deviations = own.std(axis=0, dtype=np.float64)
+    emphasis = (deviations / deviations.max()) ** (rule.contrast - 1)
+    linear = ((1 - borrowed) * own + borrowed * neighbour_means(components, neighbours)) * emphasis
+    graph = neighbour_means(vectors.table, neighbours)
+    from_linear, from_graph, mean = joint_axes(linear, graph, rule.graph_weight, rule.d)
+
+    turn = orientation(linear @ from_linear + graph @ from_graph - mean, reference_features(view, own, rule.d))
+    from_linear, from_graph = emphasis[:, None] * from_linear @ turn, from_graph @ turn
     table = combine(components, borrowed * from_linear, dtype=np.float32)
     table += combine(vectors.table, from_graph, dtype=np.float32)
-    return Blend(table, ((1 - borrowed) * from_linear).astype(np.float32), mean)
+    return Blend(table, ((1 - borrowed) * from_linear).astype(np.float32), mean @ turn)
 
 
 @fit_blend.estimated_by
 def _(
-    vectors: Vectors,
-    points: Components,
-    lists: NeighborLists,
-    nodes: Nodes,
-    graph_weight: float,
-    borrowed: float,
-    d: int,
+    vectors: Vectors, view: View, points: Components, lists: NeighborLists, nodes: Nodes, rule: BlendRule
 ) -> Estimate[Blend]:
-    n, width = len(nodes), points.shape[1]
-    memory = 4 * n * (width + d + 4) + joint_axes_bytes(n, width + vectors.table.shape[1])
+    n, width, d = len(nodes), points.shape[1], rule.d
+    memory = 4 * n * (width + d + 4) + 1.4 * joint_axes_bytes(n, width + vectors.table.shape[1])
     result = Blend(sketch(n, d), sketch(width, d), sketch(d))
     return Estimate(result, memory, read_per_task=points.part_bytes + lists.part_bytes, tasks=1, seconds=n * 1e-6)
 

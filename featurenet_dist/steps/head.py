@@ -15,8 +15,9 @@ from featurenet_dist.steps.neighbors import NeighborLists
 from featurenet_dist.steps.node2vec import Vectors
 from featurenet_dist.steps.ridge import class_directions, class_directions_bytes
 from featurenet_dist.steps.rules import PLACED_AMONG, ViewRule
-from featurenet_dist.steps.scaling import sample_size
-from featurenet_dist.steps.views import Sample, View, sample_bytes
+from featurenet_dist.steps.sample import draw_sample, sample_bytes
+from featurenet_dist.steps.scaling import Scaling, sample_size
+from featurenet_dist.steps.views import View
 from featurenet_dist.values import Value, sketch
 
 #: With labels to pick them out, weak components are worth keeping.
@@ -43,13 +44,15 @@ def fit_head(
     rows: Rows,
     classes: np.ndarray,
     nodes: Nodes,
+    scaling: Scaling,
     rule: ViewRule,
     lists: NeighborLists,
     vectors: Vectors,
     d: int,
 ) -> LinearHead:
-    sample = Sample(rows, _labelled_once(nodes, classes), rule)
-    scores, lengths = sample.leading_scores(MAX_COMPONENTS, work.threads)
+    # Ranks would bend the strong components into many false ones, which bury a faint signal.
+    sample = draw_sample(rows, _labelled_once(nodes, classes), replace(scaling, exactness=1.0), rule, work.threads)
+    scores, lengths = sample.leading_scores(MAX_COMPONENTS)
     # Each row is placed without itself, as a new row would be. Otherwise the graph would look better than it is.
     others = Neighbours(*(column[:, 1:] for column in lists.of_rows(sample.chosen, PLACED_AMONG + 2)))
     graph = neighbour_means(vectors.table, others)
@@ -60,22 +63,29 @@ def fit_head(
     predicted = scores @ directions[: len(lengths)] + graph @ directions[len(lengths) :]
     directions /= [spread(column) for column in predicted.T]
     of_scores, of_graph = np.split(directions, [len(lengths)])
-    view = sample.view(sample.axes(scores / lengths**2 @ of_scores))
+    view = View.of(sample, sample.axes(scores / lengths**2 @ of_scores))
     view = replace(view, offsets=view.offsets + graph_mean @ of_graph)
     return LinearHead(view, combine(vectors.table, of_graph, work.threads, np.float32))
 
 
 @fit_head.estimated_by
 def _(
-    rows: Rows, classes: np.ndarray, nodes: Nodes, rule: ViewRule, lists: NeighborLists, vectors: Vectors, d: int
+    rows: Rows,
+    classes: np.ndarray,
+    nodes: Nodes,
+    scaling: Scaling,
+    rule: ViewRule,
+    lists: NeighborLists,
+    vectors: Vectors,
+    d: int,
 ) -> Estimate[LinearHead]:
-    n = min(len(nodes), int(np.sum(classes != UNLABELLED)), sample_size(rows))
-    n_classes, n_scores = int(classes.max()) + 1, min(MAX_COMPONENTS, n, rows.shape[1])
+    n = min(len(nodes), int(np.sum(classes != UNLABELLED)), sample_size(rows, scaling.n_views))
+    n_classes, n_scores = int(classes.max()) + 1, min(MAX_COMPONENTS, n, scaling.n_views * rows.shape[1])
     shared, per_task = class_directions_bytes(n, n_scores + vectors.table.shape[1], n_classes)
     count = min(d, n_classes - 1)
     return Estimate(
-        LinearHead(View.sketch(rows.shape[1], count), sketch(len(nodes), count)),
-        memory=max(sample_bytes(rows, n, MAX_COMPONENTS), shared) + 32 * len(rows),
+        LinearHead(View.sketch(scaling, rows.shape[1], count), sketch(len(nodes), count)),
+        memory=max(sample_bytes(rows, n, scaling, MAX_COMPONENTS), shared) + 32 * len(rows),
         memory_per_task=per_task,
         tasks=4,
         seconds=n * n_scores * (n_scores + 100 * n_classes) / 1e10,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from featurenet_dist.graph.links import LinkRule
 from featurenet_dist.settings import Settings
@@ -18,16 +19,19 @@ GRAPH_DIMENSIONS = 32
 MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
 #: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
 CROWDED_ROWS = (5_000, 50_000)
-WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.7, 2.0), (0, 60)
+WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.8, 2.0), (0, 60)
+#: Rows crowd their space only as far as the components' share of the variance rises through this range.
+CROWDED_VARIANCE = (0.3, 0.6)
 #: The share of its weight that a link keeps if only one end chose it. Among many rows, such links often cross classes.
 ONE_SIDED_SHARES = (1 / 2, 1 / 8)
 #: The graph also takes over as the features asked for fall through this range.
 FEW_FEATURES = (4, 8)
-#: With fewer rows than this, later components and neighbours are mostly noise, and the recipe leans toward plain PCA.
-ENOUGH_ROWS = 200
-#: Where neighbours share few neighbours the graph has no communities, and skip-gram's vectors are mostly noise. Their
-#: weight is in proportion to the cohesion over this range.
-COHESIONS = (0.04, 0.2)
+#: With fewer rows than these, later components and then neighbours are mostly noise.
+ROWS_TO_WHITEN, ROWS_TO_LINK = 200, 100
+#: Where neighbours share few neighbours the graph has no communities, and skip-gram's vectors are mostly noise. Trust
+#: in the graph rises from none to full over a range of cohesion, which is lower among many rows.
+COHESIONS, CROWDED_COHESIONS = (0.1, 0.3), (0.08, 0.16)
+#: The share of a row's components that a trusted graph replaces by its neighbours' mean, which averages noise away.
 BORROWED = 0.5
 
 
@@ -45,7 +49,6 @@ def paper_settings(settings: Settings) -> Settings:
 
 @dataclass(frozen=True)
 class ViewRule:
-    scaling: str
     centred: bool
     #: How far the columns are brought to one deviation, from 0 to 1.
     standardization: float
@@ -57,10 +60,24 @@ class ViewRule:
 
 
 @dataclass(frozen=True)
+class BlendRule:
+    d: int
+    graph_weight: float
+    borrowed: float
+    #: The power to which the components' deviations are raised. Above 1, it undoes some of their whitening.
+    contrast: float
+
+
+@dataclass(frozen=True)
 class Rules:
+    """The last three fields are measured in turn, and a rule uses only those that are known when it is needed."""
+
     settings: Settings
     n_nodes: int
-    scaling: str
+    #: Of the scaling, the view and the neighbours.
+    exactness: float = 0.0
+    explained: float = 1.0
+    cohesion: float = 1.0
 
     @property
     def view(self) -> ViewRule:
@@ -68,13 +85,15 @@ class Rules:
         least = max(MIN_LINEAR, self.settings.n_components * 3 // 2)
         most = max(least, min(MAX_LINEAR, int(1.5 * np.sqrt(self.n_nodes))), given or 0)
         centred = self.settings.metric != "cosine"
-        return ViewRule(self.scaling, centred, 1 - self._crowding, self.whiten, given or least, given or most, most)
+        return ViewRule(
+            centred, (1 - self._plenty) * (1 - self.exactness), self.whiten, given or least, given or most, most
+        )
 
     @property
     def whiten(self) -> float:
         if self.settings.whiten is not None:
             return self.settings.whiten
-        return round(_between(WHITENINGS, self._crowding) * self._sample_adequacy, 3)
+        return round(_between(WHITENINGS, self._plenty) * max(self.exactness, min(1, self.n_nodes / ROWS_TO_WHITEN)), 3)
 
     @property
     def approximate(self) -> bool:
@@ -103,36 +122,45 @@ class Rules:
     @property
     def smoothing(self) -> int:
         given = self.settings.smoothing
-        return round(_between(SMOOTHINGS, self._trust)) if given is None else given
-
-    def graph_weight(self, cohesion: float) -> float:
-        if self.settings.graph_weight is not None:
-            return self.settings.graph_weight
-        earned = self._sample_adequacy**0.5 * np.interp(cohesion, COHESIONS, np.divide(COHESIONS, COHESIONS[1]))
-        return round(_between((GRAPH_WEIGHTS[0] * earned, GRAPH_WEIGHTS[1]), self._trust), 3)
+        return round(_between(SMOOTHINGS, self._dominance)) if given is None else given
 
     @property
-    def borrowed(self) -> float:
-        """The share of a row's components that is replaced by its neighbours' mean, which averages noise away."""
-        return BORROWED * self._sample_adequacy
+    def graph_weight(self) -> float:
+        if self.settings.graph_weight is not None:
+            return self.settings.graph_weight
+        return round(_between((GRAPH_WEIGHTS[0] * self.trust, GRAPH_WEIGHTS[1]), self._dominance), 3)
 
-    def resolved(self, n_linear: int, cohesion: float) -> Settings:
+    @property
+    def blend(self) -> BlendRule:
+        """Whitening serves the graph. As far as that is not used, the strong components come first again."""
+        use = min(1, self.graph_weight / GRAPH_WEIGHTS[0])
+        whiten = min(self.whiten, WHITENINGS[0])
+        contrast = (1 - whiten * max(use, self.exactness)) / (1 - whiten)
+        return BlendRule(self.settings.n_components, self.graph_weight, BORROWED * use, contrast)
+
+    @property
+    def trust(self) -> float:
+        """From 0 to 1: how much the graph is likely to add to the components."""
+        cohesions = [_between(ends, self._crowding) for ends in zip(COHESIONS, CROWDED_COHESIONS, strict=True)]
+        return ramp(self.cohesion, cohesions) * min(1, self.n_nodes / ROWS_TO_LINK) * (1 - self.exactness)
+
+    def resolved(self, scaling: str, n_linear: int) -> Settings:
         """The settings, with every choice filled in."""
         links = link_rule(self.settings)
         return self.settings.replace(
             k=links.k,
             tau=links.tau,
             neighbors="approximate" if self.approximate else "exact",
-            scaling=self.scaling,
+            scaling=scaling,
             n_linear=n_linear,
             whiten=self.whiten,
-            graph_weight=self.graph_weight(cohesion),
+            graph_weight=self.graph_weight,
             smoothing=self.smoothing,
         )
 
     @property
-    def _sample_adequacy(self) -> float:
-        return min(1, self.n_nodes / ENOUGH_ROWS)
+    def _plenty(self) -> float:
+        return ramp(np.log(self.n_nodes), np.log(CROWDED_ROWS))
 
     @property
     def _crowding(self) -> float:
@@ -140,14 +168,17 @@ class Rules:
 
         Counts of words or genes vary in too many directions ever to be covered.
         """
-        if self.scaling == "counts":
-            return 0.0
-        return float(np.interp(np.log(self.n_nodes), np.log(CROWDED_ROWS), [0, 1]))
+        return self._plenty * ramp(self.explained, CROWDED_VARIANCE)
 
     @property
-    def _trust(self) -> float:
+    def _dominance(self) -> float:
         """From 0 to 1: how far the graph should rule, because rows are many or too few features hold a projection."""
-        return max(self._crowding, float(np.interp(self.settings.n_components, FEW_FEATURES, [1, 0])))
+        return max(self._crowding * self.trust, 1 - ramp(self.settings.n_components, FEW_FEATURES))
+
+
+def ramp(value: float, ends: ArrayLike) -> float:
+    """0 up to the first of two `ends`, 1 from the second, and a straight line between them."""
+    return float(np.interp(value, np.asarray(ends), [0, 1]))
 
 
 def _between(ends: tuple[float, float], share: float) -> float:

@@ -1,21 +1,17 @@
-"""The first step of the default recipe: values that are comparable within a row, whatever they measure."""
+"""The first step of the default recipe: values that are comparable, whatever they measure."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.graph.blocks import blocks_of, reading_bytes, rows_holding, sample_of, stack, values_of
-from featurenet_dist.graph.census import Nodes
+from featurenet_dist.graph.blocks import rows_holding, values_of
 from featurenet_dist.graph.ranks import rank_rows
-from featurenet_dist.job import Estimate, Work, step
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.values import Value
 
-HEAVY_TAIL, MILD_TAIL = 2.0, 0.5
-#: The ratio of high to low row totals from which they are taken for sequencing depth or document length.
-VARYING_DEPTH = 3.0
 MAX_ROWS, MIN_ROWS = 20_000, 2048
 #: The most values of a dense and of a sparse sample. Very wide rows are cut to a seeded choice of columns to fit.
 MAX_DENSE_VALUES, MAX_SPARSE_VALUES = 2**25, 2**23
@@ -23,71 +19,62 @@ MAX_DENSE_VALUES, MAX_SPARSE_VALUES = 2**25, 2**23
 
 @dataclass(frozen=True)
 class Scaling(Value):
+    """One view of the values, by a name that the `scaling` setting takes. The default is `RanksAndLogs`."""
+
     name: str
+    #: From 0 to 1: how nearly a few components reproduce the rows, as they do clean spectra.
+    exactness: float = 0.0
+    #: The columns that `apply` makes of each. They lie side by side.
+    n_views: ClassVar[int] = 1
 
-
-@step(version=1)
-def choose_scaling(work: Work, rows: Rows, nodes: Nodes, given: str, metric: str) -> Scaling:
-    if metric == "spearman":
-        return Scaling("ranks")
-    if given != "auto":
-        return Scaling(given)
-    glimpse = sample_of(sample_of(nodes.rows, sample_size(rows)), _glimpse_size(rows))
-    return Scaling(_scaling_for(stack(blocks_of(rows, glimpse))))
-
-
-@choose_scaling.estimated_by
-def _(rows: Rows, nodes: Nodes, given: str, metric: str) -> Estimate[Scaling]:
-    values = min(_glimpse_size(rows), len(nodes)) * rows.n_stored / len(rows)
-    return Estimate(
-        Scaling("linear"), memory=(32 if rows.sparse else 24) * values + reading_bytes(rows, 1 + _glimpse_size(rows))
-    )
-
-
-def most_values(rows: Rows) -> int:
-    return MAX_SPARSE_VALUES if rows.sparse else MAX_DENSE_VALUES
-
-
-def sample_size(rows: Rows) -> int:
-    """The rows from which scales and components are found."""
-    return min(MAX_ROWS, max(MIN_ROWS, rows_holding(rows, most_values(rows))))
-
-
-def _glimpse_size(rows: Rows) -> int:
-    return max(8, 2**18 // rows.shape[1], min(512, rows_holding(rows, most_values(rows)) // 16))
-
-
-def _scaling_for(block: Block) -> str:
-    """Read the kind of data off a canonical sample of it."""
-    values, _ = values_of(block)
-    values = values[values != 0]
-    if len(values) == 0 or values.min() < 0:
-        return "linear"
-    whole = bool((values == np.round(values)).all())
-    if values.min() == values.max():  # presence and absence
-        return "counts" if whole else "linear"
-    centred = values / values.max()
-    centred -= centred.mean()
-    skewness = np.mean(centred * centred * centred) / np.mean(centred * centred) ** 1.5
-    low, high = np.quantile(block.sum(axis=1), [0.05, 0.95])
-    if whole and skewness >= (MILD_TAIL if high >= VARYING_DEPTH * low else HEAVY_TAIL):
-        return "counts"
-    return "root" if skewness >= HEAVY_TAIL else "linear"
-
-
-def scale_rows(block: Block, scaling: str) -> Block:
-    """Apply a scaling to a canonical block, in place."""
-    values, indptr = values_of(block)
-    if scaling == "ranks":
-        rank_rows(values, indptr, block.shape[1])
+    def apply(self, block: Block) -> Block:
+        """Scale a canonical block, which may be overwritten. A sparse one stays sparse."""
+        values, indptr = values_of(block)
+        if self.name == "ranks":
+            rank_rows(values, indptr, block.shape[1])
+            return block
+        if self.name == "counts":
+            # A running sum has one order, dense or sparse, so both round alike.
+            rows = np.repeat(np.arange(block.shape[0]), np.diff(indptr))
+            totals = np.bincount(rows, np.abs(values), block.shape[0])
+            values /= np.where(totals > 0, totals, 1)[rows]
+        if self.name != "linear":
+            np.copysign(np.sqrt(np.abs(values)), values, out=values)
         return block
-    if scaling == "counts":
-        # A running sum has one order, dense or sparse, so both round alike.
-        totals = np.bincount(np.repeat(np.arange(block.shape[0]), np.diff(indptr)), np.abs(values), block.shape[0])
-        values /= np.repeat(np.where(totals > 0, totals, 1), np.diff(indptr))
-    if scaling != "linear":
-        np.copysign(np.sqrt(np.abs(values)), values, out=values)
-    return block
+
+    def column_scales(self, deviations: np.ndarray, present: np.ndarray, standardization: float) -> np.ndarray:
+        """A factor for each scaled column, from its deviation and its number of values that are not zero."""
+        require_variation(deviations)
+        usable = deviations > 0
+        # A word or gene that was counted in one row says nothing of how rows relate.
+        if self.name == "counts" and (present[usable] > 1).any():
+            usable &= present > 1
+        return evening_scales(np.where(usable, deviations, 0), deviations, standardization)
+
+    def apply_and_measure(self, block: Block) -> tuple[Block, np.ndarray]:
+        """What `apply` returns, and for each row the squared length that it cut off, before the columns' scales."""
+        return self.apply(block), np.zeros(block.shape[0])
+
+    def block_bytes(self, rows: Rows, n_rows: int) -> float:
+        """What `apply` holds besides the blocks that a task reads."""
+        return 0
+
+
+def evening_scales(deviations: np.ndarray, votes: np.ndarray, standardization: float) -> np.ndarray:
+    """Part of the way to standardising: loud columns stop ruling, and nearly constant ones are not blown up.
+
+    The typical deviation is a geometric mean by `votes`, so that a mass of rare words or silent genes need not set it.
+    """
+    varying = deviations > 0
+    if not varying.any():
+        return np.zeros_like(deviations)
+    typical = np.exp(np.average(np.log(deviations[varying]), weights=votes[varying]))
+    return varying / (standardization * deviations + typical)
+
+
+def require_variation(deviations: np.ndarray) -> None:
+    if not deviations.any():
+        raise InputError("The rows do not differ once they are scaled. Choose another scaling, such as 'linear'.")
 
 
 def scale_columns(block: Block, scales: np.ndarray) -> Block:
@@ -99,12 +86,10 @@ def scale_columns(block: Block, scales: np.ndarray) -> Block:
     return block
 
 
-def column_scales(deviations: np.ndarray, wanted: np.ndarray, standardization: float) -> np.ndarray:
-    """Part of the way to standardising: loud columns stop ruling, and nearly constant ones are not blown up."""
-    varying = deviations > 0
-    if not varying.any():
-        raise InputError("The rows do not differ once they are scaled. Choose another scaling, such as 'linear'.")
-    usable = varying & wanted if (varying & wanted).any() else varying
-    # Weighting each deviation by itself keeps a mass of rare words or silent genes from setting the standard.
-    typical = np.average(deviations[usable], weights=deviations[usable])
-    return usable / (standardization * deviations + typical)
+def most_values(rows: Rows) -> int:
+    return MAX_SPARSE_VALUES if rows.sparse else MAX_DENSE_VALUES
+
+
+def sample_size(rows: Rows, n_views: int = 1) -> int:
+    """The rows from which scales and components are found."""
+    return min(MAX_ROWS, max(MIN_ROWS, rows_holding(rows, most_values(rows) // n_views)))

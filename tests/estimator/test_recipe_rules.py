@@ -11,7 +11,7 @@ from featurenet_dist.steps.ridge import Ridge
 def test_a_graph_without_communities_gets_little_weight(some_digits):
     noise = np.random.default_rng(0).normal(size=(600, 300))
     assert FeatureNet().fit(noise).settings_.graph_weight < 0.3
-    assert FeatureNet().fit(some_digits[0]).settings_.graph_weight == 0.7
+    assert FeatureNet().fit(some_digits[0]).settings_.graph_weight == 0.8
 
 
 def test_smoothing_keeps_the_overall_shape_of_many_small_islands(monkeypatch):
