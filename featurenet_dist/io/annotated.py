@@ -50,7 +50,7 @@ def read_zarr(request: Request) -> Dataset:
         names = found["column_names"] if owner == location else read_annotations(owner)["column_names"]
         dataset.column_names = names if len(names or ()) == rows.shape[1] else None
         if dataset.column_names and (types := read_element(owner, "var/feature_types")) is not None:
-            keep_one_type(dataset, list(map(str, types)), None, options.keep)
+            keep_one_type(dataset, list(map(str, types)), request)
     # Our own groups hold each annotation under its plain name, and users may call it as in a table.
     fields = {HEADINGS[role]: found[role] for role in ANNOTATIONS if found[role] is not None} | found["obs"]
     request.take_fields(dataset, [*found["obs_columns"], *fields], fields.__getitem__, USUAL_FIELDS)
@@ -112,7 +112,7 @@ def read_h5ad(request: Request) -> Dataset:
         dataset.notes.append(f"matrix {chosen!r} (--matrix can choose {listed(others)})")
 
     if chosen not in data.obsm and "feature_types" in owner.var:
-        keep_one_type(dataset, list(map(str, owner.var["feature_types"])), None, request.options.keep)
+        keep_one_type(dataset, list(map(str, owner.var["feature_types"])), request)
 
     def column(name: str) -> Any:
         values = data.obs[name]

@@ -86,12 +86,23 @@ def find_notation(cells: Sequence[str], usual_decimal: str, source: object) -> N
     marked = [cell for cell in map(str.strip, cells) if ("," in cell or "." in cell) and looks_numeric(cell)]
     clear = [cell for cell in marked if not _may_be_thousands(cell)]
     if marked and not clear and usual_decimal == ".":
-        raise InputError(
-            f"{source} has numbers such as {marked[0]!r}, where the mark may stand for decimals or for thousands. "
-            "Name the decimal mark with --decimal , or --decimal ."
-        )
+        raise unclear_mark(marked[0], source)
     with_comma = sum(cell.rfind(",") > cell.rfind(".") for cell in clear)
     return Notation(usual_decimal if not clear else "," if 2 * with_comma > len(clear) else ".")
+
+
+def has_only_thousands_points(cells: Sequence[str]) -> bool:
+    """Whether each point could separate thousands, as in 1.159, and no number of that size goes without."""
+    if "." not in "".join(cells):
+        return False
+    return all(_may_be_thousands(cell) if "." in cell else len(cell) < 4 for cell in map(str.strip, cells))
+
+
+def unclear_mark(cell: str, source: object) -> InputError:
+    return InputError(
+        f"{source} has numbers such as {cell!r}, where the mark may stand for decimals or for thousands. "
+        "Name the decimal mark with --decimal , or --decimal ."
+    )
 
 
 def as_labels(values: Iterable[Any]) -> np.ndarray:

@@ -92,6 +92,8 @@ def _share_columns(requests: Sequence[Request]) -> None:
 
 
 def _open_like(first: Dataset, request: Request) -> Dataset:
+    if first.names_heading and request.options.names is None and not first.transposed:
+        request = request.with_options(names=first.names_heading)  # a short shard may not show that they are names
     shard = reading.open_dataset(request)
     if width(shard.X) != width(first.X) or _fields_of(shard) != _fields_of(first):
         shown = [f"{d.source} has {', '.join([f'{width(d.X)} features', *_fields_of(d)])}" for d in (first, shard)]

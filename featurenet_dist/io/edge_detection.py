@@ -17,6 +17,8 @@ EDGE_LISTS = (".edg", ".edgelist", ".edges", ".ncol")
 #: The names under which a file may be either.
 PLAIN_TEXT = ("", ".txt", ".csv", ".tsv", ".tab", ".dat", ".data", ".el", ".graph", ".cites", ".links")
 LINES_JUDGED = 3000
+#: A link may have a few attributes.
+MOST_CELLS = 20
 
 _names_ends = re.compile(
     r"#? ?(source,target|from,to|src,dst|(node|protein|gene|id)[ _]?[1a],(node|protein|gene|id)[ _]?[2b])",
@@ -41,7 +43,7 @@ def is_edge_list(path: str | Path, options: ReadOptions) -> bool:
 def refuse_edge_list(grid: Grid, options: ReadOptions) -> None:
     by_name = format_suffix(grid.name) in EDGE_LISTS
     if by_name or _holds_edges(grid, options):
-        remedy = "rename it" if by_name else "add --keep 1,2"
+        remedy = "rename it" if by_name else "give it --labels COLUMN or --keep 1,2"
         raise InputError(
             f"{grid.name} is an edge list, with a line for each link of a graph and not for each sample. "
             f"Embed its nodes with `featurenet embed`. If it is a table of samples, {remedy}."
@@ -54,24 +56,30 @@ def _holds_edges(grid: Grid, options: ReadOptions) -> bool:
     if any(not file_of(wanted) for wanted in options.sample_values()):  # a column has been given a role
         return False
     rows: list[list[str]] = []
+    names_ends = False
     for _, cells in islice(grid.records(), LINES_JUDGED):
-        if as_text(cells[0]).startswith(("#", "%")) and not _names_ends(",".join(map(as_text, cells[:2]))):
-            continue
-        row = [as_text(cell) for cell in cells[:20]] if len(cells) > 1 else as_text(cells[0]).split()
-        if not rows and len(cells) < 20 and _names_ends(",".join(row[:2])):
-            return True
-        if len(row) > 2 and row[2].startswith("{"):  # NetworkX writes each link's attributes
-            row = row[:2]
-        if len(row) not in (2, 3):
-            return False
-        rows.append(row)
+        row = [as_text(cell) for cell in cells[:MOST_CELLS]] if len(cells) > 1 else as_text(cells[0]).split()
+        if not rows and not names_ends and len(cells) < MOST_CELLS and _is_header_of_links(row):
+            names_ends = True
+        elif not row[0].startswith(("#", "%")):
+            has_attributes = len(row) > 2 and row[2].startswith("{")  # as NetworkX writes them
+            if len(row) < 2 or (len(row) > 3 and not names_ends and not has_attributes):
+                return False
+            rows.append(row)
     if len(rows) < 3:
         return False
-    has_header = all(map(is_word, rows[0])) and not all(map(is_word, rows[1]))
-    pairs = [(row[0], row[1]) for row in rows[has_header:]]
+    has_other_header = not names_ends and all(map(is_word, rows[0])) and not all(map(is_word, rows[1]))
+    pairs = [(row[0], row[1]) for row in rows[has_other_header:]]
     if all(a.isdecimal() and b.isdecimal() for a, b in pairs):
-        return not has_header and _are_links([(int(a), int(b)) for a, b in pairs])
-    return not any(cell and not is_word(cell) for cell in pairs[-1]) and _share_nodes(pairs)
+        return names_ends or (not has_other_header and _are_links([(int(a), int(b)) for a, b in pairs]))
+    if not all(map(is_word, pairs[-1])):
+        return False
+    return _share_nodes(pairs) or (names_ends and len(set(pairs)) >= 0.9 * len(pairs))
+
+
+def _is_header_of_links(row: Sequence[str]) -> bool:
+    """Not the start of gene1, gene2, gene3…"""
+    return bool(_names_ends(",".join(row[:2]))) and not any(cell[:-1] == row[0][:-1] for cell in row[2:3])
 
 
 def _share_nodes(pairs: Sequence[tuple[object, object]]) -> bool:

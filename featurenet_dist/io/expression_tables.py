@@ -64,7 +64,7 @@ def read_gct(request: Request) -> Dataset:
         fields[cells[0]] = cells[start:]
     grid = TextGrid(request.source(), separator, first_line=line + 1)
     dataset = _read_framed(grid, names, range(start), fields, request, "GCT")
-    is_whole = not (request.options.ignore or request.options.named_columns())
+    is_whole = not any(note.startswith("left out row") or " from row " in note for note in dataset.notes)
     if len(names) - start != n_samples or (is_whole and dataset.X.shape[1] != n_features):
         raise InputError(
             f"{request.path} declares {n_features} rows and {n_samples} samples, but holds {dataset.X.shape[1]} and "

@@ -8,7 +8,17 @@ from itertools import filterfalse
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.cells import MISSING, Notation, as_text, find_notation, is_word, listed, looks_numeric
+from featurenet_dist.io.cells import (
+    MISSING,
+    Notation,
+    as_text,
+    find_notation,
+    has_only_thousands_points,
+    is_word,
+    listed,
+    looks_numeric,
+    unclear_mark,
+)
 from featurenet_dist.io.dataset import ReadOptions
 from featurenet_dist.io.grid import Grid, Layout, Record
 from featurenet_dist.io.roles.evidence import lies_far
@@ -74,7 +84,15 @@ def _find_notation(grid: Grid, rows: Sequence[Record], text_columns: set[int], o
     if options.decimal:
         return Notation(options.decimal, thousands=True)
     written = [cell for _, cells in rows for i, cell in enumerate(cells) if i not in text_columns and type(cell) is str]
-    return find_notation(written, grid.usual_decimal, grid.name)
+    notation = find_notation(written, grid.usual_decimal, grid.name)
+    if notation.decimal == "." and has_only_thousands_points(written):
+        for column, cells in enumerate(zip(*(cells for _, cells in rows), strict=False)):
+            marked = [cell for cell in cells if type(cell) is str and "." in cell]
+            if (
+                column not in text_columns and len(cells) >= 8 and 0 < 2 * len(marked) < len(set(cells))
+            ):  # among whole numbers
+                raise unclear_mark(marked[0], grid.name)
+    return notation
 
 
 def find_text_columns(rows: Sequence[Sequence[str]]) -> set[int]:

@@ -30,8 +30,8 @@ def match_names(names: Sequence[str], keys: Iterable[str]) -> dict[str, str]:
 def _plain_form(name: str) -> str:
     """Without what R, spreadsheets and typists change. A sign is kept, as CD4+ is not CD4-."""
     name = re.sub(r"^X(?=[\d._])", "", name)
-    if name.isdecimal():
-        return name.lstrip("0") or "0"
+    if whole := re.fullmatch(r"0*(\d+)(\.0)?", name):
+        return whole[1]
     return " ".join(_parts(name.casefold())) + (name[-1] if name.endswith(("+", "-")) else "")
 
 

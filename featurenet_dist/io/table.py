@@ -30,7 +30,7 @@ def read_rows(grid: Grid, layout: Layout, request: Request) -> Dataset:
         grid.check_width(record, layout)
     numeric = [column for column in range(layout.width) if column not in layout.text_columns]
     head = evidence.as_numbers([cells for _, cells in layout.head], numeric, layout.notation)
-    if layout.names and numeric and not grid.has_schema:
+    if layout.names and not grid.has_schema and evidence.is_monotonic(head[0, 1:]):
         head, request = _skip_axes(grid, layout, numeric, head, request)
     index = layout.names[layout.index] if layout.names and layout.index is not None else None
     if index and request.options.names is None and index not in request.options.named_columns():

@@ -88,7 +88,7 @@ def _read_matrix(path: Path, request: Request) -> Dataset:
     elif genes:
         dataset.column_names = [row[0] for row in genes]
         if all(len(row) > 2 for row in genes):
-            keep_one_type(dataset, [row[2] for row in genes], request.options.matrix, request.options.keep)
+            keep_one_type(dataset, [row[2] for row in genes], request, request.options.matrix)
     request.take_fields(dataset, (), str, {})
     return dataset
 
@@ -177,7 +177,7 @@ def read_hdf5(request: Request) -> Dataset:
         check_bytes(n_bytes, request.path)
         [dataset.X] = blocks([(0, n_cells)])
     if types:
-        keep_one_type(dataset, types, request.options.matrix, request.options.keep)
+        keep_one_type(dataset, types, request, request.options.matrix)
     request.take_fields(dataset, (), str, {})
     return dataset
 

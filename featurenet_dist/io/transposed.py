@@ -104,13 +104,12 @@ def _split(across: Columns, entries: Sequence[str]) -> tuple[set[int], list[str]
 
 def _key_column(grid: Grid, layout: Layout) -> int | None:
     """The column that names the rows."""
-    corner = layout.names[0] if layout.names else None
-    is_corner = corner is not None and (headings.is_row_name(corner, 0) or headings.names_features(corner))
     if layout.index is not None:
         return layout.index
-    if layout.is_framed or (is_corner and any(layout.first_cells(0))):
+    corner = layout.names[0] if layout.names else None
+    if layout.is_framed or (corner and (headings.names_features(corner) or headings.names_axis(corner))):
         return 0
-    if corner and headings.names_axis(corner):
+    if corner is not None and headings.is_row_name(corner, 0) and any(layout.first_cells(0)):
         return 0
     if layout.text_columns:
         return min(layout.text_columns)

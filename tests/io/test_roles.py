@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.io import ReadOptions, read
+from featurenet_dist.io import ReadOptions, convert, read
 from featurenet_dist.io.edge_detection import is_edge_list
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -126,6 +126,26 @@ def test_annotation_beside_samples_is_left_out(name, position, counts, write):
     assert dataset.row_names == list(counts) and repr(name) in dataset.describe()
 
 
+def test_the_first_genes_may_lack_a_symbol(counts, write):
+    table = pd.concat([counts] * 6).reset_index(names="Hugo_Symbol")
+    table.loc[:220, "Hugo_Symbol"] = ""
+    table.insert(1, "Entrez_Gene_Id", range(240))
+    assert_array_equal(read(write(tsv(table, index=False))).X, table.iloc[:, 2:].T)
+
+
+def test_points_among_counts_may_separate_thousands(counts, write):
+    path = write(tsv((3 * counts).map(lambda count: f"{count:,}".replace(",", "."))))
+    with pytest.raises(InputError, match="decimals or for thousands"):
+        read(path)
+    assert_array_equal(read(path, ReadOptions(decimal=",")).X, 3 * counts.T)
+
+
+def test_a_short_shard_has_the_first_ones_names(write, tmp_path):
+    table = noise().assign(row=range(60))
+    paths = [write(part.to_csv(index=False), f"{len(part)}.csv") for part in (table[:57], table[57:])]
+    assert convert(paths, tmp_path / "a.zarr").row_names == list(map(str, range(60)))
+
+
 def test_samples_named_or_valued_apart_stay_samples(counts, write):
     counts = counts.rename(columns={"S01": "Control"}).sort_values("Control")
     counts["S12"] //= 30
@@ -205,6 +225,11 @@ def test_a_gene_may_be_called_like_a_label_or_an_id(name, row, counts, write):
     assert dataset.labels is None and dataset.row_names == list(counts)
 
 
+def test_a_gene_y_among_the_columns_is_no_label(counts, write):
+    dataset = read(write(tsv(counts.rename(index={"GENE1": "x", "GENE21": "y"}).T)))
+    assert dataset.labels is None and "left out column 'y'" in dataset.describe()
+
+
 def test_a_last_row_y_of_few_values(counts, write):
     counts.loc["y"] = [0, 1] * 6
     with pytest.raises(InputError, match="--labels y or --keep y"):
@@ -277,5 +302,6 @@ def test_an_edge_list_is_never_a_table(name, write):
 def test_a_narrow_table_is_no_edge_list(write):
     points = np.random.default_rng(0).integers(0, 10**6, (300, 2))
     assert_array_equal(read(write(pd.DataFrame(points).to_csv(header=False, index=False))).X, points)
+    assert not is_edge_list(write("gene1,gene2,gene3,gene4\n" + "1,5,3,2\n7,0,4,4\n" * 3), ReadOptions())
     assert not is_edge_list(write("a,b,c\n" + EDGE_LISTS["ours.tsv"].replace("\t", ",")), ReadOptions())
     assert read(write(EDGE_LISTS["ours.tsv"]), ReadOptions(keep=["1,2"], header=False)).X.shape == (len(LINKS), 3)

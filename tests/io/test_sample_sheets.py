@@ -79,6 +79,7 @@ def test_comments_and_titles(form, column, counts, sheet, join):
         ("LFQ intensity mouse_{}", "mouse_{}"),
         ("TCGA-AB-{:04}-01", "TCGA-AB-{:04}"),
         ("{}", "{:03}"),
+        ("{}", "{}.0"),
     ],
 )
 def test_names_that_a_tool_rewrote(in_data, in_sheet, counts, sheet, join):

@@ -18,13 +18,12 @@ def as_numbers(rows: Sequence[Sequence[str]], columns: Sequence[int], notation: 
     """Some cells as a matrix, with NaN for all that is no number."""
     numbers = np.full((len(rows), len(columns)), np.nan)
     for row, cells in zip(numbers, rows, strict=True):
-        chosen = [cells[column] if column < len(cells) else "" for column in columns]
         try:
-            row[:] = notation.numbers(chosen)
-        except ValueError:
-            for place, cell in enumerate(chosen):
-                with suppress(ValueError):
-                    row[place] = notation.number(cell)
+            row[:] = notation.numbers([cells[column] for column in columns])
+        except (ValueError, IndexError):
+            for place, column in enumerate(columns):
+                with suppress(ValueError, IndexError):
+                    row[place] = notation.number(cells[column])
     return numbers
 
 

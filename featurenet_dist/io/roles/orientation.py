@@ -48,8 +48,10 @@ def samples_in_columns(grid: Grid, layout: Layout, request: Request) -> bool:
 
     rows = [cells for _, cells in layout.head]
     corner, side = layout.names[layout.index or 0], layout.first_cells(layout.index or 0)
-    if (layout.index or 0) in layout.text_columns or (
-        all(map(is_whole, side)) and corner.lower().endswith(("id", "ref", "entrez"))
+    if (
+        not any(side)
+        or (layout.index or 0) in layout.text_columns
+        or (all(map(is_whole, side)) and corner.lower().endswith(("id", "ref", "entrez")))
     ):
         lists_features = headings.names_features(corner)
     else:

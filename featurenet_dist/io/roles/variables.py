@@ -63,7 +63,7 @@ def assign_roles(variables: Variables, request: Request) -> Roles:
         if (headings.may_have_role(name) or column == 0) and column not in settled and column not in variables.namesakes
     }
     empty = {column for column, name in telling.items() if not name and not any(variables.first_cells(column))}
-    answers = _take_usual(telling, roles, request)
+    answers = _take_usual(telling, variables, roles, request)
     ids = {column for column, name in telling.items() if _is_id(name, column, variables)} - empty
     counters = set(variables.counters) - settled - answers
     if 0 not in settled | answers and not variables.has_names and _are_codes(variables.first_cells(0)):
@@ -116,7 +116,7 @@ def _asked_for(columns: Columns, request: Request) -> dict[str, int]:
     return found
 
 
-def _take_usual(telling: dict[int, str], roles: Roles, request: Request) -> set[int]:
+def _take_usual(telling: dict[int, str], variables: Variables, roles: Roles, request: Request) -> set[int]:
     """Give each role that no flag names to its usual heading. Return all that is headed like one of them."""
 
     def headed(heading: str) -> list[int]:
@@ -129,9 +129,16 @@ def _take_usual(telling: dict[int, str], roles: Roles, request: Request) -> set[
         "target": headed(HEADINGS["target"]),
     }
     for role, found in usual.items():
-        if len(found) == 1 and getattr(request.options, role) is None:
+        if len(found) == 1 and getattr(request.options, role) is None and not _is_plain_y(found[0], variables):
             roles.annotations[role] = found[0]
     return set(headed("group")).union(*usual.values())
+
+
+def _is_plain_y(column: int, variables: Variables) -> bool:
+    """Deep among the measurements, a `y` whose numbers mostly differ is a gene or a coordinate."""
+    names, cells = variables.columns.names or [], variables.first_cells(column)
+    is_inside = 3 <= column < len(names) - 3 and not {column - 1, column, column + 1} & set(variables.text)
+    return names[column].lower() == "y" and is_inside and 2 * len(set(cells)) > len(cells)
 
 
 def _is_id(name: str, column: int, variables: Variables) -> bool:
