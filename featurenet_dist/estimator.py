@@ -16,7 +16,7 @@ from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.model import Placement
 from featurenet_dist.pipeline.results import Fitted
 from featurenet_dist.resources import usable_cores
-from featurenet_dist.rows import Rows
+from featurenet_dist.rows import Rows, unmasked
 from featurenet_dist.settings import Settings
 
 
@@ -242,6 +242,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _validated(self, X: Any, reset: bool) -> Any:
         lazy = isinstance(X, Rows) or hasattr(X, "chunks")
+        X = unmasked(X)
         return validate_data(self, X, reset=reset, skip_check_array=lazy, accept_sparse="csr", ensure_all_finite=False)
 
     def _adopt(self, fitted: Fitted) -> None:

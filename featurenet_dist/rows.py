@@ -48,7 +48,7 @@ class ArrayRows(Rows):
 
     def read(self, start: int, stop: int) -> Block:
         block = self.array[start:stop]
-        return sp.csr_array(block) if self.sparse else unmasked(block)
+        return sp.csr_array(block) if self.sparse else np.asarray(unmasked(block))
 
 
 class NpyRows(Rows):
@@ -67,11 +67,11 @@ class NpyRows(Rows):
         return np.asarray(np.load(self.path, mmap_mode="r")[start:stop])
 
 
-def unmasked(X: Any) -> np.ndarray:
-    """An array in which whatever a mask hides is missing."""
-    if np.ma.is_masked(X) and X.dtype.kind in "biuf":
+def unmasked(X: Any) -> Any:
+    """X, with NaN for whatever a mask hides. NumPy and scikit-learn would use the hidden values."""
+    if np.ma.isMaskedArray(X) and np.ma.is_masked(X) and X.dtype.kind in "biuf":
         return X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
-    return np.asarray(X)
+    return X
 
 
 def as_rows(X: Any) -> Rows:
@@ -81,7 +81,7 @@ def as_rows(X: Any) -> Rows:
     elif sp.issparse(X):
         rows = ArrayRows(X.tocsr())
     else:
-        array = X if hasattr(X, "chunks") else unmasked(X)
+        array = X if hasattr(X, "chunks") else np.asarray(unmasked(X))
         if array.ndim != 2:
             raise InputError(f"Expected a 2-D matrix of samples × features, got shape {array.shape}. Reshape it.")
         rows = ArrayRows(array)

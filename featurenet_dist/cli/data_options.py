@@ -19,7 +19,8 @@ CONVERTING_BYTES = 120 * 10**6
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading the data", "A COLUMN is a name, a number from 1, `first` or `last`.")
+    about = "A COLUMN is a name, a number from 1, `first` or `last`. A PATTERN is a COLUMN, or a name with * or ?."
+    group = parser.add_argument_group("reading the data", about)
     add, yes_or_no = group.add_argument, argparse.BooleanOptionalAction
     add("--labels", metavar="COLUMN|FILE", help="each sample's class; may also be a row or a sheet")
     add("--target", metavar="COLUMN|FILE", help="each sample's value of a continuous outcome; given as --labels is")
@@ -29,10 +30,10 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--columns", metavar="PATTERN,…", action="append", default=[], help="the only columns to use: 'LFQ intensity *'"
     )
-    add("--ignore", metavar="COLUMN,…", action="append", default=[], help="columns to leave out")
+    add("--ignore", metavar="PATTERN,…", action="append", default=[], help="columns to leave out")
     add(
         "--keep",
-        metavar="COLUMN,…",
+        metavar="PATTERN,…",
         action="append",
         default=[],
         help="columns to use though they look like labels, ids or annotation",

@@ -61,9 +61,21 @@ NO_OPTIONS = ReadOptions()
 
 
 def read(path: str | Path, options: ReadOptions = NO_OPTIONS, columns: Sequence[str] | None = None) -> Dataset:
-    """Read a samples × features matrix with its names and labels. docs/formats.md lists the formats.
+    """Read a samples × features matrix with its names and labels.
 
-    Given a fitted model's `columns`, the result has exactly those, matched by name.
+    Parameters
+    ----------
+    path : str or Path
+        A file or folder in one of the formats that docs/formats.md lists.
+    options : ReadOptions
+        What the file cannot say about itself.
+    columns : sequence of str, optional
+        A fitted model's columns. The result then has exactly those, matched by name.
+
+    Returns
+    -------
+    Dataset
+        Its `X` has the shape (n_samples, n_features), and `describe()` says how it was read.
     """
     request = new_request(path, options, columns)
     with explaining(path):

@@ -13,18 +13,18 @@ from featurenet_dist.budget import require_memory
 from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import InputError
 from featurenet_dist.missing import require_finite
-from featurenet_dist.rows import Block, as_rows, in_memory
+from featurenet_dist.rows import Block, as_rows, in_memory, unmasked
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A transformer that takes dense or sparse rows of any real type. `fit` sets `_n_features_out`."""
 
     def _training_rows(self, X: Any) -> Block:
-        return validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
+        return validate_data(self, unmasked(X), accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
 
     def _new_rows(self, X: Any) -> Block:
         check_is_fitted(self)
-        return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        return validate_data(self, unmasked(X), accept_sparse="csr", dtype=np.float64, reset=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

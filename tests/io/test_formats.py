@@ -18,6 +18,7 @@ import zarr
 from numpy.testing import assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
+from featurenet_dist import FeatureNet
 from featurenet_dist.errors import InputError, MissingExtraError
 from featurenet_dist.io import ReadOptions, read, write_features
 from featurenet_dist.rows import NpyRows, Rows, in_memory
@@ -298,3 +299,5 @@ def test_what_a_mask_hides_is_missing():
     hidden = np.ma.masked_equal(np.array([[1, -999], [2**24 + 1, 4]]), -999)
     assert_array_equal(in_memory(hidden), [[1, np.nan], [2**24 + 1, 4]])
     assert hidden.data[0, 1] == -999
+    with pytest.raises(InputError, match="impute"):
+        FeatureNet().fit(np.ma.masked_equal(X, 3))
