@@ -1,5 +1,6 @@
 """The scikit-learn estimators."""
 
+import copy
 import warnings
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
@@ -10,6 +11,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurenet_dist import pipeline
+from featurenet_dist.dask_collections import is_collection, lazy_on_collections
 from featurenet_dist.data import describe_unfamiliar
 from featurenet_dist.errors import DataWarning
 from featurenet_dist.io.dataset import Dataset
@@ -20,6 +22,7 @@ from featurenet_dist.rows import Rows, unmasked
 from featurenet_dist.settings import Settings
 
 
+@lazy_on_collections("transform", "unfamiliar")
 class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A few features that classify well, from a graph of correlated samples. It uses no labels.
 
@@ -66,8 +69,11 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Cores to use, where -1 is all.
     memory : str or int, optional
         A bound for the fit on one machine, such as "2GB".
-    dask, ray : str, optional
-        The addresses of a running cluster.
+    dask : str, distributed.Client or cluster, optional
+        A running Dask cluster. An address needs a `run` that every node sees, and an object does not. A pickle of the
+        estimator leaves the object out.
+    ray : str, optional
+        The address of a running Ray cluster.
 
     Attributes
     ----------
@@ -122,7 +128,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         engine: str = Settings.engine,
         n_jobs: int | None = Settings.n_jobs,
         memory: str | int | None = None,
-        dask: str | None = None,
+        dask: Any = None,
         ray: str | None = None,
     ) -> None:
         self.n_components = n_components
@@ -189,7 +195,8 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Returns
         -------
         ndarray of shape (n_rows, n_components)
-            float32 features. A row gets the same ones in any batch.
+            float32 features. A row gets the same ones in any batch. For a Dask array or data frame, the result is a
+            lazy one of the same kind.
         """
         features, unfamiliar = self._place(X)
         if unfamiliar.any():
@@ -223,6 +230,13 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         check_is_fitted(self)
         Fitted(self.model_, self.embedding_, self.graph_, self._provenance).save(path, force)
 
+    def __sklearn_clone__(self) -> Self:
+        """A connection cannot be copied, so clones share it."""
+        return BaseEstimator.__sklearn_clone__(copy.copy(self)).set_params(dask=self.dask)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"dask": self.dask if isinstance(self.dask, str) else None}
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.impute is not None
@@ -241,6 +255,9 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return None
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        if is_collection(X) and hasattr(X, "columns"):
+            validate_data(self, X._meta, reset=reset, skip_check_array=True)
+            return X
         lazy = isinstance(X, Rows) or hasattr(X, "chunks")
         X = unmasked(X)
         return validate_data(self, X, reset=reset, skip_check_array=lazy, accept_sparse="csr", ensure_all_finite=False)
@@ -272,7 +289,8 @@ class SupervisedFeatureNet(FeatureNet):
         import pandas as pd
 
         labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
-        check_consistent_length(np.empty(X.shape[0]), labels)
+        if not is_collection(X):  # whose length is not known yet
+            check_consistent_length(np.empty(X.shape[0]), labels)
         if (missing := pd.isna(labels)).any():
             labels = labels.astype(object)
             labels[missing] = None
@@ -302,4 +320,6 @@ def load(path: Any) -> FeatureNet:
 
 
 def _row_names(X: Any) -> list[str] | None:
-    return X.index.astype(str).tolist() if hasattr(X, "columns") and hasattr(X, "index") else None
+    return (
+        X.index.astype(str).tolist() if hasattr(X, "columns") and hasattr(X, "index") and not is_collection(X) else None
+    )

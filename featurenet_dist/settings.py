@@ -4,7 +4,7 @@ import math
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,8 @@ class Settings:
         -1, int, "cores to use; -1 is all", within=(-4096, 4096), flags=("--workers", "--n-jobs"), resource=True
     )
     memory: str | None = _setting(None, str, "bound for the whole job on one machine, such as 2GB", resource=True)
-    dask: str | None = _setting(None, str, "address of a running Dask scheduler", resource=True)
+    #: In Python, also a `distributed.Client` or a cluster object.
+    dask: Any = _setting(None, str, "address of a running Dask scheduler", resource=True)  # noqa: RUF009
     ray: str | None = _setting(None, str, "address of a running Ray cluster", resource=True)
 
     def __post_init__(self) -> None:
@@ -83,7 +84,8 @@ class Settings:
             object.__setattr__(self, "memory", str(int(float(self.memory))))
         for setting in fields(self):
             value = getattr(self, setting.name)
-            if value is not None or setting.default is not None:
+            is_client = setting.name == "dask" and hasattr(value, "scheduler_info")
+            if not is_client and (value is not None or setting.default is not None):
                 object.__setattr__(self, setting.name, _checked(setting.name, value, SPECS[setting.name]))
         if self.n_jobs == 0:
             raise InputError("n_jobs cannot be 0. Give a number of cores, or -1 for all of them.")
@@ -102,7 +104,7 @@ class Settings:
 
     def algorithm(self) -> dict[str, Any]:
         """The settings that decide the features."""
-        return {name: value for name, value in asdict(self).items() if not SPECS[name].resource}
+        return {name: getattr(self, name) for name, spec in SPECS.items() if not spec.resource}
 
     @property
     def memory_bytes(self) -> int | None:

@@ -1,7 +1,9 @@
 """Rows of data that are kept as parts, so that any worker can read its own blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,7 +26,9 @@ class RowParts(Value):
 
 
 class StagedRows(Rows):
-    def __init__(self, stored: RowParts) -> None:
+    def __init__(self, stored: RowParts, items: Sequence[Any] = ()) -> None:
+        """`items` are the parts' names, if they are not numbered."""
+        self._items = items or range(stored.parts.count)
         self.stored, self._bounds = stored, stored.parts.bounds("ends" if stored.sparse else "values")
         self.shape, self.dtype, self.sparse = (
             (int(self._bounds[-1]), stored.n_columns),
@@ -40,11 +44,12 @@ class StagedRows(Rows):
         return stack(self._block(number)[max(0, start - bounds[number]) : stop - bounds[number]] for number in numbers)
 
     def _block(self, number: int) -> Block:
-        part = self.stored.parts[number]
+        part = self.stored.parts[self._items[number]]
+        values = part["values"].astype(self.dtype, copy=False)
         if not self.sparse:
-            return part["values"]
+            return values
         indptr = np.r_[0, part["ends"]].astype(part["columns"].dtype)
-        return sp.csr_array((part["values"], part["columns"], indptr), shape=(len(part["ends"]), self.shape[1]))
+        return sp.csr_array((values, part["columns"], indptr), shape=(len(part["ends"]), self.shape[1]))
 
 
 @step(version=1)

@@ -37,6 +37,8 @@ SECONDS_BETWEEN_CHECKS, SECONDS_TO_SETTLE = 2.0, 0.25
 #: How long the scheduler may be silent, or without workers.
 SECONDS_OF_PATIENCE = 30.0
 
+_borrowed: dict[str, "DaskCluster"] = {}
+
 
 @dataclass(frozen=True)
 class Node:
@@ -67,38 +69,69 @@ def local_dask(cores: int, memory: int, dashboard: bool = False) -> Iterator["Da
         folder = stack.enter_context(private_folder())
         key, node = make_key(folder / "key.pem"), Node(LOOPBACK, cores, memory, None)
         started = stack.enter_context(dask_service(folder, key, node, port=0, head=None, dashboard=dashboard)).ready()
-        yield stack.enter_context(DaskCluster(started["address"], dask_security(key), started["dashboard"]))
+        yield stack.enter_context(DaskCluster.at(started["address"], dask_security(key), started["dashboard"]))
+
+
+@contextmanager
+def borrowing(client_or_cluster: Any) -> Iterator[str]:
+    """Yield a name that stands for the caller's own client or cluster wherever an address would."""
+    with ExitStack() as stack:
+        client = client_or_cluster
+        if not isinstance(client, Client):
+            client = stack.enter_context(Client(client, set_as_default=False))  # it takes the cluster's security
+        if client.status != "running" or client.asynchronous:
+            raise ClusterError("The Dask client is closed or asynchronous. Give an ordinary one that is running.")
+        if not client.nthreads():
+            log.warning("Waiting for the Dask cluster's first worker.")
+            client.submit(int, pure=False).result()  # an adaptive cluster starts none until it has a task
+        name = f"client-{uuid.uuid4().hex}"
+        _borrowed[name] = DaskCluster(client, borrowed=True)
+        stack.callback(_borrowed.pop, name)
+        yield name
+
+
+def borrowed_cluster(address: str) -> "DaskCluster | None":
+    return _borrowed.get(address)
 
 
 def remote_dask(address: str) -> "DaskCluster":
     """Connect with the cluster's key. Only an address that starts with tcp:// goes without TLS."""
+    if address in _borrowed:
+        return _borrowed[address]
     host, port = split_address(address, DASK_PORT)
     head = reach(host, port, "Dask")[1]
     if address.startswith("tcp://"):
-        return DaskCluster(f"tcp://{head}:{port}", None)
-    return DaskCluster(f"tls://{head}:{port}", dask_security(checked_key(key_path())))
+        return DaskCluster.at(f"tcp://{head}:{port}", None)
+    return DaskCluster.at(f"tls://{head}:{port}", dask_security(checked_key(key_path())))
 
 
 class DaskCluster:
     """A connection to a scheduler. Every wait goes through `wait_for`, so that none can last for ever."""
 
-    def __init__(self, address: str, security: Any, dashboard_url: str | None = None) -> None:
-        self.address, self.dashboard_url = address, dashboard_url
+    def __init__(self, client: Any, dashboard_url: str | None = None, borrowed: bool = False) -> None:
+        #: A `borrowed` cluster is the caller's own, whose workers may share neither a folder nor a Ray.
+        self.client, self.dashboard_url, self.borrowed = client, dashboard_url, borrowed
+        self.address = client.scheduler.address
+
+    @classmethod
+    def at(cls, address: str, security: Any, dashboard_url: str | None = None) -> "DaskCluster":
         try:
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # `nodes` refuses them
-                self.client: Any = Client(address, security=security, timeout=15, set_as_default=False)
+                client: Any = Client(address, security=security, timeout=15, set_as_default=False)
         except OSError as error:
             raise ClusterError(
                 f"Dask at {address} refused this machine, or is not a Dask scheduler. {KEY_ADVICE}"
             ) from error
-        self.client.scheduler_comm.interval = 0.001  # see `dask_node._PromptReplies`
+        client.scheduler_comm.interval = 0.001  # see `dask_node._PromptReplies`
+        return cls(client, dashboard_url)
 
     def __enter__(self) -> "DaskCluster":
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError, CancelledError):
-            self.client.close(timeout=3)
+        if not self.borrowed:
+            with suppress(OSError, CancelledError):
+                self.client.close(timeout=3)
 
     def threads(self) -> dict[str, int]:
         """The threads of each live worker, by its address."""
@@ -127,7 +160,8 @@ class DaskCluster:
             time.sleep(0.2)
         for node, versions in replies.values():
             check_versions(versions, f"the node {node['host']}")
-        return {address: Node(**node) for address, (node, _) in replies.items()}
+        without_ray: dict[str, Any] = {"ray": None} if self.borrowed else {}
+        return {address: Node(**{**node, **without_ray}) for address, (node, _) in replies.items()}
 
     def complete_hosts(self) -> set[str]:
         """The nodes that have all their workers up."""

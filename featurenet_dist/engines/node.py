@@ -32,7 +32,7 @@ class RunningNode:
     def wait_for_nodes(self, count: int, patience: float) -> None:
         """Wait until `count` nodes, this one included, have all their workers up."""
         deadline = time.monotonic() + patience
-        with DaskCluster(self.dask, dask_security(self.key)) as dask:
+        with DaskCluster.at(self.dask, dask_security(self.key)) as dask:
             while len(joined := dask.complete_hosts() | {self.host}) < count:
                 if time.monotonic() > deadline:
                     raise ClusterError(
@@ -64,7 +64,7 @@ def joined_node(
     """Join the head, waiting `patience` seconds for it. The head tells where its Ray is, over Dask's TLS."""
     name, port = split_address(head, DASK_PORT)
     facing_head, head_ip = reach(name, port, "the head", patience)
-    with DaskCluster(f"tls://{head_ip}:{port}", dask_security(key)) as dask:
+    with DaskCluster.at(f"tls://{head_ip}:{port}", dask_security(key)) as dask:
         for _ in range(20):  # a scheduler listens a moment before it has finished starting
             if described := dask.wait_for(lambda: dask.client.get_metadata(["featurenet"], None)):
                 break

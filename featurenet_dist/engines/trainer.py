@@ -32,7 +32,7 @@ def host_on_node(dask: DaskCluster, stage: Callable[[Engine], Result], memory: i
     for _ in range(MOST_ATTEMPTS):
         worker, node = choose_worker(dask.nodes(), memory)
         log.info("Training on %s.", node.host)
-        key = f"train-{uuid.uuid4().hex}"
+        key = f"Walking_and_training-{uuid.uuid4().hex}"
         dask.client.subscribe_topic(key, lambda event: log.log(event[1]["level"], "%s", event[1]["text"]))
         future = dask.client.submit(_run_stage, packed, node, log.getEffectiveLevel(), key=key, workers=[worker])
         try:
@@ -41,6 +41,7 @@ def host_on_node(dask: DaskCluster, stage: Callable[[Engine], Result], memory: i
             log.warning("Lost the trainer on %s.", node.host)
         finally:
             future.release()
+            dask.client.unsubscribe_topic(key)
     raise ClusterError(
         f"The trainer was lost {MOST_ATTEMPTS} times, most likely for want of memory. Give the nodes more; with --run,"
         " the same command resumes."

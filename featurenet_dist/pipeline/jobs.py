@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 from featurenet_dist.data import CheckedRows, Data, SomeRows, audit, check_data
 from featurenet_dist.engines import open_engine, wants_cluster, with_node_addresses
@@ -13,8 +12,16 @@ from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.graph.census import UNLINKED
 from featurenet_dist.graph.graph import Graph
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.job import Job, Work
+from featurenet_dist.job import Job
 from featurenet_dist.pipeline.labels import class_codes
+from featurenet_dist.pipeline.places import (
+    local_rows,
+    open_for_writing,
+    reachable_rows,
+    temporary_workspace,
+    with_borrowed_cluster,
+    workspace_on_workers,
+)
 from featurenet_dist.pipeline.planning import Plan, plan
 from featurenet_dist.pipeline.results import Finished, Fitted, Provenance, finished, publish
 from featurenet_dist.progress import log
@@ -22,11 +29,8 @@ from featurenet_dist.recipes import Recipe, recipe_for
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
-from featurenet_dist.staged import StagedRows, keep_rows
 from featurenet_dist.steps.nodes import among_rows
-from featurenet_dist.store.scratch import FolderWorkspace
-from featurenet_dist.tasks import Engine
-from featurenet_dist.temporary import temporary_folder
+from featurenet_dist.tasks import Engine, Workspace
 from featurenet_dist.values import fingerprint, save_value
 
 if TYPE_CHECKING:
@@ -123,52 +127,43 @@ def open_session(
     recipe: Recipe | None = None,
 ) -> Iterator[Session]:
     dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
-    recipe, rows = recipe or recipe_for(settings), as_rows(dataset.X)
+    recipe, given = recipe or recipe_for(settings), Settings(**settings.algorithm())
     _check_request(dataset, settings, location)
     with ExitStack() as stack:
-        run: Run | None
-        workspace: FolderWorkspace | None = None
+        settings, cores = with_borrowed_cluster(settings, stack), usable_cores(settings.n_jobs)
+        run: Run | None = None
+        workspace: Workspace | None = None
         if with_node_addresses(settings).dask:
-            engine, run = stack.enter_context(open_engine(settings)), open_for_writing(location, stack)
-            workspace = run.work
-            data = _checked(dataset, _within_reach(rows, workspace, engine, stack), settings, supervised, engine)
+            workspace = None if location else workspace_on_workers(settings, stack)
+            engine = stack.enter_context(open_engine(settings))
+            if workspace is None:
+                run = open_for_writing(location, stack)
+                workspace = run.work
+            rows = reachable_rows(dataset.X, settings, workspace, engine, stack)
+            data = _checked(dataset, rows, settings, supervised, engine)
             if settings.memory:
                 plan(recipe, data, settings.replace(n_jobs=1), stored=True)
         else:
             # Checked and planned first, so that a job which cannot run starts nothing and makes no folder.
-            data = _checked(dataset, rows, settings, supervised, ThreadEngine(usable_cores(settings.n_jobs)))
+            data = _checked(dataset, local_rows(dataset.X, cores, stack), settings, supervised, ThreadEngine(cores))
             planned = plan(recipe, data, settings, stored=bool(location) or wants_cluster(settings))
             run = open_for_writing(location, stack) if location else None
-            if planned.spills:
-                workspace = run.work if run else FolderWorkspace(stack.enter_context(temporary_folder()))
             engine = stack.enter_context(open_engine(settings.replace(n_jobs=planned.workers)))
-            if workspace is not None and data.rows.rows is not None:
-                reachable = _within_reach(data.rows.rows, workspace, engine, stack)
-                data = replace(data, rows=CheckedRows(data.rows.outline, reachable, data.rows.surveyed))
+            if planned.spills:
+                workspace = run.work if run else temporary_workspace(stack)
+                rows = reachable_rows(data.rows.rows, settings, workspace, engine, stack)
+                data = replace(data, rows=CheckedRows(data.rows.outline, rows, data.rows.surveyed))
         annotations = {"names": dataset.row_names, "labels": dataset.labels}
         annotations |= {"groups": dataset.groups, "batch": dataset.batch}
         if run is not None:
             annotations = _claim(run, data, annotations, engine)
-        provenance = Provenance(settings, data.digest, annotations, data.notes, source)
+        provenance = Provenance(given, data.digest, annotations, data.notes, source)
         yield Session(Job(engine, workspace), data, provenance, recipe, run)
-
-
-def open_for_writing(location: Any, stack: ExitStack) -> "Run":
-    from featurenet_dist.store.run import open_run
-
-    run = stack.enter_context(open_run(location))
-    if run.format_version == 1:
-        from featurenet_dist.pipeline.migration import upgrade
-
-        upgrade(run)
-    return run
 
 
 def _check_request(dataset: Dataset, settings: Settings, location: Any) -> None:
     if dataset.supervised and location:
         raise InputError("These are supervised features, and a run would lose that mark. Embed the original data.")
-    if with_node_addresses(settings).dask and location is None:
-        raise InputError("A job on a cluster needs --run, in a folder or bucket that every node sees.")
     unused = [name for name in AUTO_ONLY if getattr(settings, name) != getattr(Settings, name)]
     if unused and settings.recipe == "paper":
         log.warning("The paper's recipe does not use %s.", " or ".join(unused))
@@ -176,6 +171,8 @@ def _check_request(dataset: Dataset, settings: Settings, location: Any) -> None:
 
 def _checked(dataset: Dataset, rows: Rows, settings: Settings, supervised: bool, engine: Engine) -> Data:
     target = class_codes(dataset.labels, settings) if supervised else None
+    if target is not None and len(target) != len(rows):
+        raise InputError(f"There are {len(rows)} rows but {len(target)} labels. Give one for each row.")
     data = check_data(rows, settings.impute, engine, dataset.row_names, dataset.column_names)
     return replace(data, target=target, groups=dataset.groups, batch=dataset.batch)
 
@@ -192,20 +189,6 @@ def _claim(run: "Run", data: Data, annotations: dict[str, Any], engine: Engine) 
     if not run.record("train"):
         run.update({"data": {"digest": data.digest}}, n_rows=len(data.rows), rows=annotations, engine=engine)
     return annotations
-
-
-def _within_reach(rows: Rows, workspace: FolderWorkspace, engine: Engine, stack: ExitStack) -> Rows:
-    """Rows that the engine's workers can read for themselves."""
-    if engine.in_process:
-        return rows
-    engine.check_visible(workspace.folder.location)
-    if rows.portable:
-        if rows.location:
-            engine.check_visible(rows.location)
-        return rows
-    staging = Work(Job(ThreadEngine(1), workspace), f"input-{uuid4().hex}")
-    stack.callback(workspace.drop, staging.key)
-    return StagedRows(keep_rows.function(staging, rows))
 
 
 def _notes(data: Data, graph: Graph) -> list[str]:

@@ -12,7 +12,8 @@ from featurenet_dist.engines import open_engine
 from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.graph.graph import Graph
 from featurenet_dist.job import Job
-from featurenet_dist.pipeline.jobs import Session, Source, open_for_writing, open_session
+from featurenet_dist.pipeline.jobs import Session, Source, open_session
+from featurenet_dist.pipeline.places import open_for_writing
 from featurenet_dist.pipeline.results import Fitted, Provenance, finished
 from featurenet_dist.recipes import recipe_for, stop_at_graph, takes_landmarks
 from featurenet_dist.settings import Settings

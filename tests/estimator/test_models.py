@@ -144,7 +144,7 @@ def test_dask_and_zarr_arrays(some_digits, name):
     model = MODELS[name]().fit(X, y)
     for lazy in (dask.array.from_array(X, chunks=(70, 30)), zarr.array(X, chunks=(70, 30))):
         assert np.array_equal(MODELS[name]().fit_transform(lazy, y), model.embedding_)
-        assert np.array_equal(model.transform(lazy), model.transform(X))
+        assert np.array_equal(np.asarray(model.transform(lazy)), model.transform(X))
 
 
 def test_grid_search_prefers_enough_dimensions(some_digits):
