@@ -70,7 +70,7 @@ class NpyRows(Rows):
 def unmasked(X: Any) -> Any:
     """X, with NaN for whatever a mask hides. NumPy and scikit-learn would use the hidden values."""
     if np.ma.isMaskedArray(X) and np.ma.is_masked(X) and X.dtype.kind in "biuf":
-        return X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     return X
 
 
