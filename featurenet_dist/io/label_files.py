@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.io.arrow_grids import PARQUET, open_parquet
-from featurenet_dist.io.cells import MISSING, as_text, is_word, listed
+from featurenet_dist.io.cells import as_text, is_word, listed, looks_numeric
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.delimited import TextGrid
 from featurenet_dist.io.grid import Grid, Record
@@ -140,7 +141,7 @@ def _is_comment(start: str) -> bool:
     return start.startswith("#") and not start[1:2].isdecimal() and not start.startswith("#N/A")
 
 
-def _holds(cells: list[str], wanted: str) -> bool:
+def _holds(cells: Sequence[str], wanted: str) -> bool:
     return wanted.casefold() in (cell.lstrip("# ").casefold() for cell in cells)
 
 
@@ -183,27 +184,28 @@ def _as_sheet(grid: Grid, wanted: str | None) -> SampleSheet:
 
 def _from_header(records: list[Record], comments: list[Record], width: int, wanted: str | None) -> list[Record]:
     """The table without any title. Its header may be written as a comment, as QIIME's `#SampleID` is."""
-
-    def is_title(cells: list[str]) -> bool:
-        n_filled = sum(map(bool, cells))
-        return len(cells) < width - 1 or (n_filled == 1 and width > 2 and bool(cells[0]))
-
-    first = records[:HEADER_LINES]
-    starts = [
-        i for i, (_, cells) in enumerate(first) if wanted and _holds(list(cells), wanted) and not is_title(list(cells))
-    ]
-    starts += [i for i, (_, cells) in enumerate(first) if not is_title(list(cells))]
-    (line, top), *body = records[starts[0] if starts else 0 :]
+    heading = wanted if wanted and is_word(wanted) and wanted not in ("first", "last") else None
+    starts = [i for i, (_, cells) in enumerate(records[:HEADER_LINES]) if not _is_title(cells, width)] or [0]
+    start = next((i for i in starts if heading and _holds(records[i].cells, heading)), starts[0])
+    (line, top), *body = records[start:]
     if len(top) == width - 1 and all(len(cells) == width for _, cells in body):  # R writes no heading above row names
         top = ["", *top]
+    table = [Record(line, top), *body]
+
     above = [record for record in comments if record.line < line and sum(map(bool, record.cells)) >= max(2, width - 1)]
-    if wanted and is_word(wanted) and wanted not in ("first", "last"):
-        above = [record for record in above if _holds(list(record.cells), wanted) and not _holds(list(top), wanted)]
-    elif not any(
-        cell not in MISSING and any(cell in cells[i : i + 1] for _, cells in body) for i, cell in enumerate(top)
-    ):
-        above = []  # no cell of the first line comes again below it, so that is the header
-    if not above:
-        return [Record(line, top), *body]
+    if heading:
+        above = [] if _holds(top, heading) else [record for record in above if _holds(record.cells, heading)]
+    if not above or not (heading or _recurs(top, body)):
+        return table
     corner, *others = above[0].cells
-    return [Record(above[0].line, [corner.lstrip("# "), *others]), Record(line, top), *body]
+    return [Record(above[0].line, [corner.lstrip("# "), *others]), *table]
+
+
+def _is_title(cells: Sequence[str], width: int) -> bool:
+    return len(cells) < width - 1 or (width > 2 and bool(cells[0]) and not any(cells[1:]))
+
+
+def _recurs(top: Sequence[str], body: list[Record]) -> bool:
+    """Whether a cell of a line comes again below it, or is a number. Then the line is no header."""
+    is_repeated = any(ours == theirs != "" for _, cells in body for ours, theirs in zip(top, cells, strict=False))
+    return is_repeated or any(map(looks_numeric, top))

@@ -1,7 +1,7 @@
 """Join a table of what is known about samples to the data."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +16,9 @@ from featurenet_dist.io.matching import match_names
 from featurenet_dist.io.roles.evidence import CHANCE
 from featurenet_dist.io.roles.headings import HEADINGS, is_label_name, is_row_name
 
+#: Names are sought in so many of the data's columns of text.
+MOST_NAME_COLUMNS = 20
+
 
 class Link(NamedTuple):
     """How the data's rows find their lines in a sheet."""
@@ -26,6 +29,12 @@ class Link(NamedTuple):
     names: Sequence[str]
     heading: str
     key_of: dict[str, str]
+    #: Whether words or headings agree, and not only numbers.
+    is_telling: bool
+
+    @property
+    def merit(self) -> tuple[bool, int]:
+        return self.is_telling, len(self.key_of)
 
 
 @dataclass
@@ -45,16 +54,18 @@ class SampleSheet:
 
     @cached_property
     def key_columns(self) -> list[int]:
-        """Those that could name samples: most of their cells differ, or they are headed so."""
+        """Those that could name samples: the first, those headed so, and those whose cells differ."""
         if len(self.columns) < 2:
             return []
         values = self.headings.find_all(self.wanted) if self.wanted else []
-        return [
-            key
-            for key, (heading, *cells) in enumerate(self.columns)
-            if (key not in values or key == 0) and cells
-            if key == 0 or is_row_name(heading, key) or 2 * len(set(cells)) > len(cells)
-        ]
+        found = [0] if len(self.columns[0]) > 1 else []
+        for key, (heading, *cells) in enumerate(self.columns[1:], 1):
+            n_distinct = len(set(cells))
+            # Numbers that repeat are measurements, such as ages.
+            is_varied = n_distinct == len(cells) or (2 * n_distinct > len(cells) and is_word(cells[0]))
+            if cells and key not in values and (is_varied or is_row_name(heading, key)):
+                found.append(key)
+        return found
 
     def listed_among(self, names: Sequence[str]) -> set[int]:
         """The places of the names that this sheet lists."""
@@ -82,28 +93,18 @@ class SampleSheet:
 
     def keys_among(self, columns: Columns, first_cells: Callable[[int], list[str]], named: Collection[int]) -> set[int]:
         """The data's columns that hold this sheet's keys. Numbers are looked at only if no `named` column does."""
-        if found := {
-            column for column in sorted(named)[:20] if column < columns.width and self.listed_among(first_cells(column))
-        }:
+        named = [column for column in sorted(named)[:MOST_NAME_COLUMNS] if column < columns.width]
+        if found := {column for column in named if self.listed_among(first_cells(column))}:
             return found
         for key in self.key_columns:
             heading, *cells = self.columns[key]
-            if not all(is_whole(cell) or cell.isdecimal() for cell in cells):
+            if len(set(cells)) < len(cells) or not all(is_whole(cell) or cell.isdecimal() for cell in cells):
                 continue
-            if is_word(heading) and (key == 0 or len(set(cells)) == len(cells)):
-                for column in columns.named(heading):
-                    if key == 0 or match_names(first_cells(column), cells):
-                        return {column}
-            # Under another heading, the numbers must agree more than chance explains.
-            known, numbers = set(cells), [float(cell.replace(",", ".")) for cell in cells]
-            log_density = math.log(len(set(numbers)) / (max(numbers) - min(numbers) + 1))
-            for column in range(columns.width):
-                ours = set(first_cells(column))
-                shared = len(ours & known)
-                if 2 * shared > len(ours) and shared * log_density + len(ours) - shared < math.log(
-                    CHANCE / columns.width
-                ):
+            for column in columns.named(heading) if is_word(heading) else ():
+                if key == 0 or match_names(first_cells(column), cells):
                     return {column}
+            if (holder := _holding(cells, columns.width, first_cells)) is not None:
+                return {holder}
         return set()
 
     def values_for(self, dataset: Dataset, count: int, role: str) -> np.ndarray:
@@ -136,42 +137,33 @@ class SampleSheet:
         return cells if self.wanted is not None and is_word(self.wanted) else [heading, *cells]
 
     def _link(self, dataset: Dataset) -> Link | None:
-        """The best pair of a column of ours and a column of the sheet's."""
-        if not self.key_columns:
-            return None
-        ours: list[tuple[str, Sequence[str]]] = (
-            [] if dataset.row_names is None else [(dataset.names_heading, dataset.row_names)]
-        )
-        ours += [
-            (heading, list(map(as_text, v.tolist()))) for heading, v in dataset.sheet.items() if v.dtype.kind != "f"
-        ]
-        best, best_merit = None, (False, 0.0)
-        for place, (heading, names) in enumerate(ours):
-            distinct = set(names) - {""}
-            is_names = place == 0 and dataset.row_names is not None
+        """The pair of a column of ours and one of the sheet's that accounts for the most lines. Names win a tie."""
+        best = None
+        for heading, names in _possible_keys(dataset) if self.key_columns else ():
             for key in self.key_columns:
-                keys = self._keys(key)
-                is_headed_alike = bool(heading) and heading.casefold() == self.columns[key][0].casefold()
-                if not (is_names or is_headed_alike or len(distinct) == len(names)):
-                    continue
-                if not is_names and key > 0 and len(set(keys)) < len(keys):
-                    continue
-                key_of = match_names(names, keys)
-                is_telling = is_headed_alike or any(map(is_word, key_of))
-                # Bare numbers under different headings may be two different counts, as from 0 and from 1.
-                if not key_of or (not is_telling and len(key_of) < min(len(distinct), len(set(self.columns[key][1:])))):
-                    continue
-                merit = (is_telling, sum(name in key_of for name in names) / len(names))
-                if merit > best_merit:
-                    best, best_merit = Link(key, names, heading, key_of), merit
-            if best_merit == (True, 1.0):
+                link = self._try_link(key, names, heading, are_names=names is dataset.row_names)
+                if link and (best is None or link.merit > best.merit):
+                    best = link
+            if best and best.is_telling and len(best.key_of) == len(best.names):
                 break
-        if best and not best_merit[0] and best.names is not dataset.row_names and dataset.row_names is not None:
+        if best and not best.is_telling and any(map(is_word, dataset.row_names or ())):
             # Row numbers that both sides happen to have must not overrule names that disagree.
             theirs = self.columns[self._name_column() or 0][1:]
-            if all(map(is_word, theirs)) and any(map(is_word, dataset.row_names)):
-                return None
+            return None if all(map(is_word, theirs)) else best
         return best
+
+    def _try_link(self, key: int, names: Sequence[str], heading: str, are_names: bool) -> Link | None:
+        their_heading, *cells = self.columns[key]
+        is_headed_alike = bool(heading) and heading.casefold() == their_heading.casefold()
+        n_ours, n_theirs = len(set(names)), len(set(cells))
+        if not are_names and (n_theirs < len(cells) or (n_ours < len(names) and not is_headed_alike)):
+            return None
+        if not (key_of := match_names(names, self._keys(key))):
+            return None
+        is_telling = is_headed_alike or any(map(is_word, key_of))
+        # Bare numbers under different headings may be two different counts, as from 0 and from 1.
+        is_plausible = (key == 0 or is_row_name(their_heading, key)) and len(key_of) >= min(n_ours, n_theirs)
+        return Link(key, names, heading, key_of, is_telling) if is_telling or is_plausible else None
 
     def _name_column(self) -> int | None:
         """The column that most looks like names: words before whole numbers."""
@@ -250,3 +242,25 @@ class SampleSheet:
             doubt = f"{self.name} lacks {len(absent)} of the samples: {listed(absent, 3)}"
             dataset.doubts += [doubt] if doubt not in dataset.doubts else []
         return [line_of[link.key_of[name]] if name in link.key_of else None for name in link.names]
+
+
+def _possible_keys(dataset: Dataset) -> Iterator[tuple[str, Sequence[str]]]:
+    """The samples' names, then what else is known about them, each with its heading."""
+    if dataset.row_names is not None:
+        yield dataset.names_heading, dataset.row_names
+    for heading, values in dataset.sheet.items():
+        if values.dtype.kind != "f":
+            yield heading, list(map(as_text, values.tolist()))
+
+
+def _holding(keys: Sequence[str], width: int, first_cells: Callable[[int], list[str]]) -> int | None:
+    """A column whose numbers are among the `keys` more often than chance explains."""
+    known, numbers = set(keys), [float(key.replace(",", ".")) for key in keys]
+    log_density = math.log(len(set(numbers)) / (max(numbers) - min(numbers) + 1))
+    for column in range(width):
+        cells = set(first_cells(column))
+        n_shared = len(cells & known)
+        log_chance = n_shared * log_density + math.log(math.comb(len(cells), n_shared))
+        if 2 * n_shared > len(cells) and log_chance < math.log(CHANCE / width):
+            return column
+    return None

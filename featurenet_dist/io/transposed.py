@@ -80,19 +80,21 @@ def read_columns(grid: Grid, layout: Layout, request: Request) -> Dataset:
 
     body = _read_body(grid, layout, samples, key)
     keys = None if key is None else body.keys
+    unlike: set[int] = set()
     if not is_settled:
         sure = kept.union(*(sheet.listed_among(names) for sheet in request.sample_sheets(across)))
         axes, annotation = find_annotation(body.X, samples, across, beside - empty, sure)
         if keys is None and axes:
             keys = list(map(as_text, body.X[:, 0].tolist()))
         reasons["an axis: see --keep"] = set(axes)
-        reasons["about the features: see --keep"].update(annotation)
+        unlike = set(annotation)
         body.leave_out({*axes, *annotation})
 
     rows = Columns(keys, len(body.lines), grid.name, word="row")
     request = request.with_options(ignore=ignored_rows, keep=kept_rows, columns=())
     dataset = _take_rows(body, rows, request)
     dataset.notes += across.left_out(reasons)
+    dataset.doubts += across.left_out({"unlike the samples: see --keep": unlike})
     return dataset
 
 

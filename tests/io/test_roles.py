@@ -62,6 +62,21 @@ def test_whole_measurements_need_no_flag(seed, write):
     assert_array_equal(read(write(table.to_csv(index=False))).X, table)
 
 
+def test_counts_of_words_for_people_are_features(write):
+    words = ["mouse", *"abcdefg", "subject", "patient", *"hijklmn"]
+    table = pd.DataFrame(np.random.default_rng(0).poisson([0.3] * 9 + [9] * 8, (60, 17)), columns=words)
+    dataset = read(write(table.to_csv(index=False)))
+    assert_array_equal(dataset.X, table)
+    assert dataset.row_names is None and dataset.groups is None
+
+
+def test_numbered_annotation_is_not_of_the_samples_series(counts, write):
+    places = np.random.default_rng(0).integers(1, 10**8, 40)
+    dataset = read(write(tsv(counts.assign(hg19_from=places, hg19_to=places + 900))))
+    assert_array_equal(dataset.X, counts.T)
+    assert "'hg19_from', 'hg19_to'" in dataset.doubts[0]
+
+
 def test_running_totals_are_measurements(write):
     table = pd.DataFrame(np.random.default_rng(0).integers(1, 9, (50, 12)).cumsum(axis=0)).add_prefix("total")
     assert_array_equal(read(write(table.to_csv(index=False))).X, table)
@@ -149,6 +164,7 @@ def test_a_short_shard_has_the_first_ones_names(write, tmp_path):
 def test_samples_named_or_valued_apart_stay_samples(counts, write):
     counts = counts.rename(columns={"S01": "Control"}).sort_values("Control")
     counts["S12"] //= 30
+    counts["Control"] *= 10
     assert_array_equal(read(write(tsv(counts)), TURNED).X, counts.T)
     assert len(read(write(tsv(counts.assign(Length=7))), ReadOptions(transpose=True, keep=["Length"])).X) == 13
 

@@ -115,6 +115,12 @@ def test_row_numbers_do_not_overrule_names(counts, sheet, join):
         join(counts.T.reset_index(drop=True), sheet.assign(sample=sheet.index + 1))
 
 
+def test_another_shared_column_does_not_overrule_names(counts, sheet, join):
+    data = counts.T.assign(day=[f"day {min(row, 8)}" for row in range(12)])
+    sheet.insert(0, "day", data["day"].to_numpy()[sheet.index])
+    assert join(data, sheet[sheet.index < 9]).labels.tolist() == KINDS[:9] + [None] * 3
+
+
 def test_a_sheet_of_patients_groups_their_samples(counts, join):
     data = counts.T.assign(who=[f"p{row // 2}" for row in range(12)])
     dataset = join(data, pd.DataFrame({"who": [f"p{i}" for i in range(6)], "kind": list("ababab")})[::-1])

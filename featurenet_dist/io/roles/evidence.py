@@ -12,6 +12,8 @@ from featurenet_dist.io.cells import Notation
 CHANCE = 1e-4
 #: More counters than this are measurements of one kind, such as ranks or running totals.
 MOST_COUNTERS = 8
+#: The first of a column's traits.
+FRACTIONS = 0
 
 
 def as_numbers(rows: Sequence[Sequence[str]], columns: Sequence[int], notation: Notation) -> np.ndarray:
@@ -86,7 +88,8 @@ class Profile:
         self.levels = [_level(column) for column in columns]
         self.traits = np.array([_traits(column) for column in columns])
         self.typical = np.median([_compressed(column) for column in columns], axis=0) if columns else samples[:, 0]
-        self.least_correlation = min(map(self.correlation, columns), default=0.0)
+        # Not the very least, as one sample may have failed.
+        self.low_correlation = float(np.quantile([self.correlation(column) for column in columns] or [0], 0.15))
 
     def correlation(self, column: np.ndarray) -> float:
         ours, theirs = _compressed(column), self.typical
@@ -98,15 +101,20 @@ class Profile:
             return False
         if not _present(column).any():
             return True
-        if not min(self.levels) / margin <= _level(column) <= max(self.levels) * margin:
-            return True
+        is_long = len(column) >= 20
         traits = _traits(column)
-        if (
-            ((self.traits > 0.25).all(axis=0) & (traits == 0)) | ((self.traits == 0).all(axis=0) & (traits > 0.5))
-        ).any():
-            return len(column) >= 20
-        is_telling = len(column) >= 20 and self.least_correlation > 0.7
-        return is_telling and 1 - self.correlation(column) > max(0.08 * margin, 2 * (1 - self.least_correlation))
+        lacks_theirs = (self.traits > 0.25).all(axis=0) & (traits == 0)
+        has_own = (self.traits == 0).all(axis=0) & (traits > 0.5)
+        if is_long and self.low_correlation > 0.7:
+            # Where samples rise and fall together, that tells more than size: one may be sequenced more deeply.
+            distance = 1 - self.correlation(column)
+            if distance > max(0.08 * margin, 2 * (1 - self.low_correlation)):
+                return True
+            if self.correlation(column) > self.low_correlation - 0.1:
+                return bool(has_own[FRACTIONS])
+        if is_long and (lacks_theirs | has_own).any():
+            return True
+        return not min(self.levels) / margin <= _level(column) <= max(self.levels) * margin
 
 
 def _present(column: np.ndarray) -> np.ndarray:

@@ -79,8 +79,12 @@ def mostly(test: Callable[[str], Any], names: Sequence[str]) -> bool:
     return 2 * sum(bool(test(name)) for name in some) > len(some)
 
 
-def in_series(names: Sequence[str]) -> list[bool]:
-    """Which names are numbered as another one is, like WT_1 and KO_2. Samples often are, and annotation is not."""
+def in_series(names: Sequence[str], least_share: float = 0) -> list[bool]:
+    """Which names are numbered as another one is, like WT_1 and KO_2. Samples often are, and annotation is not.
+
+    A series that is smaller than `least_share` of the commonest form of name does not count.
+    """
     forms = [re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", name)) for name in names]
     counts = Counter(forms)
-    return ["0" in form and counts[form] > 1 for form in forms]
+    least = max(2, least_share * max(counts.values(), default=0))
+    return ["0" in form and counts[form] >= least for form in forms]

@@ -38,8 +38,9 @@ def refuse_several_quantities(names: Sequence[str], source: object) -> None:
             patterns.setdefault(frozenset(found), []).append(pattern)
     for samples, rivals in sorted(patterns.items(), key=lambda item: -len(item[0])):
         # `counts_WT_*` and `counts_KO_*` are different samples of one quantity.
-        quantities = {tuple(headings.names_quantity(word) is not None and word for word in _words(p)) for p in rivals}
-        kinds = {tuple(filter(None, words)) for words in quantities} | ({()} if samples <= set(names) else set())
+        kinds = set(map(_quantity_of, rivals))
+        if samples <= set(names):  # as in `A`, `A_pval`
+            kinds.add(())
         if len(kinds) > 1:
             raise InputError(
                 f"{source} has several columns for each of the samples {listed(sorted(samples), 3)}: "
@@ -47,8 +48,8 @@ def refuse_several_quantities(names: Sequence[str], source: object) -> None:
             )
 
 
-def _words(pattern: str) -> list[str]:
-    return re.split(r"[\W_]+", pattern.casefold())
+def _quantity_of(pattern: str) -> tuple[str, ...]:
+    return tuple(filter(headings.names_quantity, re.split(r"[\W_]+", pattern.casefold())))
 
 
 def find_annotation(
@@ -61,14 +62,16 @@ def find_annotation(
     if len(columns) < 3:
         return [], []
     names = [across.names[column] for column in columns] if across.names else [""] * len(columns)
-    in_series = headings.in_series(names)
-    is_sample = [is_numbered or column in sure for is_numbered, column in zip(in_series, columns, strict=True)]
+    in_series = headings.in_series(names, least_share=0.2)
+    is_sample = [
+        is_numbered or column in sure or bool(headings.is_sample_name(name))
+        for is_numbered, column, name in zip(in_series, columns, names, strict=True)
+    ]
     has_series = sum(is_sample) >= 2
     places = range(len(columns))
-    usual = (
-        np.flatnonzero(is_sample) if has_series else np.array(places[len(places) // 3 : -(len(places) // 4) or None])
-    )
-    usual = usual[usual > 0]
+    middle = places[len(places) // 3 : len(places) - len(places) // 4]
+    # The first column may be an axis, whatever its heading.
+    usual = [place for place in (np.flatnonzero(is_sample).tolist() if has_series else middle) if place > 0]
     rows = X[:: 1 + len(X) // ROWS_COMPARED]
     compared = rows[:, usual[:: 1 + len(usual) // COLUMNS_COMPARED]]
     profile = Profile(compared)

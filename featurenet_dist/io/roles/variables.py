@@ -13,6 +13,8 @@ from featurenet_dist.io.roles.headings import HEADINGS
 
 #: No more left-out columns than this are kept as what is known about the samples.
 MOST_ANNOTATIONS = 100
+#: Names and labels mostly stand among the first or last few columns.
+EDGE_COLUMNS = 4
 
 
 @dataclass
@@ -137,18 +139,27 @@ def _take_usual(telling: dict[int, str], variables: Variables, roles: Roles, req
 def _is_plain_y(column: int, variables: Variables) -> bool:
     """Deep among the measurements, a `y` whose numbers mostly differ is a gene or a coordinate."""
     names, cells = variables.columns.names or [], variables.first_cells(column)
-    is_inside = 3 <= column < len(names) - 3 and not {column - 1, column, column + 1} & set(variables.text)
+    is_inside = EDGE_COLUMNS <= column < len(names) - EDGE_COLUMNS and not {column - 1, column, column + 1} & set(
+        variables.text
+    )
     return names[column].lower() == "y" and is_inside and 2 * len(set(cells)) > len(cells)
 
 
 def _is_id(name: str, column: int, variables: Variables) -> bool:
-    """Fractions are measurements under any heading but a plain `id` or `sample`, or none."""
+    """Any heading but a plain `id` or `sample`, or none, must be borne out by the cells."""
     if not headings.is_row_name(name, column):
         return False
-    if name.lower() in ("", "id", "sample") or headings.is_individual(name):
-        return True
     cells = [cell for cell in variables.first_cells(column) if cell not in MISSING]
-    return any(map(is_word, cells)) or all(cell.isdecimal() or is_whole(cell) for cell in cells)
+    if name.lower() in ("", "id", "sample") or any(map(is_word, cells)):
+        return True
+    if not all(cell.isdecimal() or is_whole(cell) for cell in cells):
+        return False
+    if not (name.isalpha() and headings.is_person(name)) or name.lower().endswith("id"):
+        return True
+    # A bare "subject" or "mouse" may be a word that was counted.
+    numbers = [float(cell.replace(",", ".")) for cell in cells]
+    is_at_edge = not EDGE_COLUMNS <= column < variables.columns.width - EDGE_COLUMNS
+    return 2 * numbers.count(0) < len(numbers) and (is_at_edge or numbers == sorted(numbers))
 
 
 def _are_codes(cells: Sequence[str]) -> bool:
