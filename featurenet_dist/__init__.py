@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from featurenet_dist.estimator import FeatureNet as FeatureNet
     from featurenet_dist.estimator import SupervisedFeatureNet as SupervisedFeatureNet
     from featurenet_dist.estimator import load as load
+    from featurenet_dist.graph_estimator import Node2Vec as Node2Vec
     from featurenet_dist.settings import Settings as Settings
 
 __version__ = "0.1.0"
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "FeatureNet": "estimator",
     "SupervisedFeatureNet": "estimator",
+    "Node2Vec": "graph_estimator",
     "load": "estimator",
     "Settings": "settings",
     "embed_anndata": "anndata_call",

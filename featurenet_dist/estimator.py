@@ -43,6 +43,8 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         node2vec's return and in-out parameters. A low `p` keeps a walk near its start, and a low `q` sends it outward.
     n_walks, walk_length, window : int, default=10, 80, 10
         The walks from each row, the rows in each walk, and skip-gram's reach on each side.
+    negative, ns_exponent, epochs : default=5, 0.75, 1
+        Skip-gram's negatives for each pair, the power of the visits by which they are drawn, and its passes.
     metric : {"correlation", "spearman", "cosine", "precomputed"}, default="correlation"
         The similarity of two rows. With "precomputed", `X` holds the weights of links, in shape (n_samples, n_samples).
     neighbors : {"auto", "exact", "approximate"}, default="auto"
@@ -115,6 +117,9 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         n_walks: int = Settings.n_walks,
         walk_length: int = Settings.walk_length,
         window: int = Settings.window,
+        negative: int = Settings.negative,
+        ns_exponent: float = Settings.ns_exponent,
+        epochs: int = Settings.epochs,
         metric: str = Settings.metric,
         neighbors: str = Settings.neighbors,
         scaling: str = Settings.scaling,
@@ -140,6 +145,9 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.n_walks = n_walks
         self.walk_length = walk_length
         self.window = window
+        self.negative = negative
+        self.ns_exponent = ns_exponent
+        self.epochs = epochs
         self.metric = metric
         self.neighbors = neighbors
         self.scaling = scaling
@@ -246,10 +254,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return tags
 
     def _settings(self) -> Settings:
-        params = self.get_params(deep=False)
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            params["random_state"] = check_random_state(self.random_state).randint(2**31)
-        return Settings(**params | {"n_jobs": 1 if self.n_jobs is None else self.n_jobs})
+        return settings_of(self.get_params(deep=False))
 
     def _labels(self, X: Any, y: Any) -> np.ndarray | None:
         return None
@@ -317,6 +322,15 @@ def load(path: Any) -> FeatureNet:
     if fitted.model.columns.names is not None:
         estimator.feature_names_in_ = fitted.model.columns.names
     return estimator
+
+
+def settings_of(params: dict[str, Any]) -> Settings:
+    """An estimator's parameters, where `random_state` and `n_jobs` may be all that scikit-learn allows."""
+    seed, n_jobs = params["random_state"], params["n_jobs"]
+    if seed is None or isinstance(seed, np.random.RandomState):
+        seed = check_random_state(seed).randint(2**31)
+    params = params | {"random_state": seed, "n_jobs": 1 if n_jobs is None else n_jobs}
+    return Settings(**params)
 
 
 def _row_names(X: Any) -> list[str] | None:

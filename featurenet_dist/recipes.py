@@ -19,7 +19,14 @@ from featurenet_dist.steps.neighbors import build_index, find_neighbors, link_ne
 from featurenet_dist.steps.node2vec import node2vec
 from featurenet_dist.steps.nodes import among_rows, distinct_rows
 from featurenet_dist.steps.placing import DefaultPlacer, fit_familiarity, place_training_rows
-from featurenet_dist.steps.precomputed import fit_averaging, place_given_rows, read_weights, undirected_graph
+from featurenet_dist.steps.precomputed import (
+    fit_averaging,
+    graph_as_given,
+    own_vectors,
+    place_given_rows,
+    read_weights,
+    undirected_graph,
+)
 from featurenet_dist.steps.ranks_and_logs import fit_scaling
 from featurenet_dist.steps.rules import Rules, paper_settings
 from featurenet_dist.steps.views import fit_view, project
@@ -101,7 +108,17 @@ def fit_precomputed(job: Job, data: Data, settings: Settings, widest: LinkRule |
     return Fit(Model(settings, data.columns, placer), features, graph)
 
 
+def fit_node2vec(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
+    """Walk the rows' links exactly as they are, directions and self-links too, and keep each node's own vector."""
+    graph = job.step(graph_as_given, data.rows)
+    vectors = node2vec(job, graph, settings, settings.n_components)
+    placer = job.step(fit_averaging, vectors, graph)
+    return Fit(Model(settings, data.columns, placer), job.step(own_vectors, vectors), graph)
+
+
 def recipe_for(settings: Settings) -> Recipe:
+    if settings.recipe == "node2vec":
+        return fit_node2vec
     if settings.metric == "precomputed":
         return fit_precomputed
     return fit_paper if settings.recipe == "paper" else fit_auto

@@ -39,7 +39,9 @@ class Settings:
     n_components: int = _setting(
         16, int, "features for each row", within=(1, 1024), flags=("--dimensions", "--n-components", "-d")
     )
-    recipe: str = _setting("auto", str, "our recipe, or the paper's exactly", choices=("auto", "paper"))
+    recipe: str = _setting(
+        "auto", str, "ours, the paper's exactly, or a given graph's", choices=("auto", "paper", "node2vec")
+    )
     k: int | None = _setting(None, int, "link each row to its K most correlated rows", within=(1, 10_000))
     tau: float | None = _setting(None, float, "link all rows that correlate at least this much", within=(-1, 1))
     p: float = _setting(1.0, float, "return parameter: low keeps a walk near its start", within=(1e-6, 1e6))
@@ -49,6 +51,9 @@ class Settings:
     window: int = _setting(
         10, int, "skip-gram's reach on each side", within=(1, 100), flags=("--window", "--window-size")
     )
+    negative: int = _setting(5, int, "skip-gram's negatives for each pair", within=(1, 100))
+    ns_exponent: float = _setting(0.75, float, "negatives are drawn by visits to this power", within=(-1, 2))
+    epochs: int = _setting(1, int, "passes of skip-gram over the same walks", within=(1, 1000))
     metric: str = _setting(
         "correlation", str, "similarity of two rows", choices=("correlation", "spearman", "cosine", "precomputed")
     )
@@ -87,6 +92,8 @@ class Settings:
             is_client = setting.name == "dask" and hasattr(value, "scheduler_info")
             if not is_client and (value is not None or setting.default is not None):
                 object.__setattr__(self, setting.name, _checked(setting.name, value, SPECS[setting.name]))
+        if self.recipe == "node2vec":
+            object.__setattr__(self, "metric", "precomputed")
         if self.n_jobs == 0:
             raise InputError("n_jobs cannot be 0. Give a number of cores, or -1 for all of them.")
         if self.engine == "threads" and (self.dask or self.ray):
@@ -110,6 +117,15 @@ class Settings:
     def memory_bytes(self) -> int | None:
         return None if self.memory is None else parse_size(self.memory)
 
+
+#: Where a given graph's defaults differ. Many short walks reach the nodes that hubs would crowd out.
+GRAPH_DEFAULTS: dict[str, Any] = {
+    "recipe": "node2vec",
+    "n_components": 128,
+    "n_walks": 80,
+    "walk_length": 20,
+    "window": 5,
+}
 
 SPECS: dict[str, Spec] = {setting.name: setting.metadata["spec"] for setting in fields(Settings)}
 _SPELLINGS = {flag.lstrip("-").replace("-", "_"): name for name, spec in SPECS.items() for flag in (name, *spec.flags)}

@@ -6,6 +6,7 @@ examples:
   featurenet embed counts.h5ad -o features.h5ad --run model.zarr
   featurenet embed reuters.npz --recipe paper --tau 0.5 --k 50 --engine cluster --run reuters.zarr -o features.csv
   featurenet embed huge.zarr --memory 4GB --dry-run
+  featurenet embed proteins.edgelist -o vectors.csv
   featurenet embed images.npy --method tsne -d 2 --option perplexity=20 -o map.csv
 """
 
@@ -25,6 +26,7 @@ from featurenet_dist.cli.exports import (
     tell_notes,
     write_output,
 )
+from featurenet_dist.cli.given_graphs import add_graph_options, graph_settings, is_graph, read_graph_data
 from featurenet_dist.cli.options import add_force, add_settings, print_result, read_settings
 from featurenet_dist.errors import InputError
 from featurenet_dist.methods import METHODS, fit_method, parse_options
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help="a table, a matrix or a folder of documents; see docs/formats.md")
+    add("data", metavar="DATA", help="a table, a matrix, an edge list or a folder of documents; see docs/formats.md")
     add("-o", "--output", metavar="FILE", help=OUTPUT_HELP)
     add("--run", metavar="RUN.zarr", help="keep the graph and the model here; the same command resumes it")
     add("--report", metavar="FILE.html", help="also write a report")
@@ -49,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     others = [name for name, method in METHODS.items() if not method.takes_settings]
     add("--method", choices=["featurenet", *others], default="featurenet", metavar="NAME", help=", ".join(others))
     add("--option", metavar="NAME=VALUE", action="append", default=[], help="a parameter of that other method")
+    add_graph_options(parser)
     add_data_options(parser)
     add_settings(parser)
 
@@ -57,7 +60,10 @@ def run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
     _check_flags(args)
     _check_outputs(args, inputs_of(args))
-    data = read_data(args.data, args)
+    if is_graph(args):
+        settings, data = graph_settings(args), read_graph_data(args)
+    else:
+        data = read_data(args.data, args)
     if data.companions:
         _check_outputs(args, data.companions)
     if args.method != "featurenet":

@@ -10,6 +10,8 @@ examples:
   featurenet evaluate expression.csv --labels diagnosis --supervised
   featurenet evaluate train.csv --labels diagnosis --test cohort2.csv --embed
   featurenet evaluate spectra.csv --target protein --embed --plot protein.png
+  featurenet evaluate friends.edgelist --labels interests.txt
+  featurenet evaluate friends.edgelist --links
 """
 
 import argparse
@@ -17,7 +19,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from featurenet_dist.cli import scoring
+from featurenet_dist.cli import given_graphs, scoring
 from featurenet_dist.cli.data_options import add_data_options
 from featurenet_dist.cli.options import add_settings, given_settings, print_result
 from featurenet_dist.errors import InputError
@@ -33,6 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--embed", action="store_true", help="embed the data first, without its labels")
     parser.add_argument("--supervised", action="store_true", help="embed with the labels, afresh in each fold")
     parser.add_argument("--cluster", choices=("dbscan",), help="also cluster the features, and compare with the labels")
+    parser.add_argument("--multilabel", action="store_true", help="the --labels file gives rows several labels each")
+    parser.add_argument(
+        "--links",
+        type=float,
+        nargs="?",
+        const=0,
+        metavar="SHARE",
+        help="hide and predict a graph's links (default: 0.2)",
+    )
+    given_graphs.add_graph_options(parser)
     scoring.add_scoring_options(parser)
     scoring.add_result_options(parser)
     add_data_options(parser)
@@ -42,6 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist.store.run import is_run
 
+    if args.links is not None or given_graphs.is_graph(args):
+        given_graphs.evaluate_graph(args)
+        return
+    if args.multilabel:
+        given_graphs.evaluate_label_sets(args)
+        return
     given = given_settings(args)
     settings = Settings(**given)
     shaping = [name for name in given if name != "random_state" and not SPECS[name].resource]

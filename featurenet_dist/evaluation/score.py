@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from featurenet_dist.errors import InputError
 from featurenet_dist.evaluation.design import PAPER_C, Cohort, Design, as_samples, check_length, rising
 from featurenet_dist.evaluation.folds import encode_cohorts, fold_scores, out_of_fold
+from featurenet_dist.evaluation.multilabel import MULTILABEL_C, evaluate_multilabel, has_label_sets
 from featurenet_dist.evaluation.validation import score_cohort, score_features, score_refitting
 
 __all__ = ["PAPER_C", "check_length", "encode_cohorts", "fold_scores", "out_of_fold", "rising"]
@@ -29,7 +31,8 @@ def evaluate(
     ----------
     features : array, sparse matrix or data frame of shape (n_samples, n_components)
     labels : array of shape (n_samples,)
-        Classes. A row whose label is None or NaN is left out.
+        Classes. A row whose label is None or NaN is left out. Rows with several labels each take a set for each
+        row, or a matrix of 0 and 1 of shape (n_samples, n_labels). `C` then defaults to 0.01, 0.1 and 1.
     target : array of shape (n_samples,)
         A continuous outcome, in place of `labels`.
     groups : array of shape (n_samples,) or False
@@ -49,8 +52,14 @@ def evaluate(
 
     Returns
     -------
-    Score, or TargetScore for a target
+    Score, TargetScore for a target, or MultiLabelScore
     """
+    if has_label_sets(labels):
+        if target is not None or batch is not None or n_permutations:
+            raise InputError("Several labels for each row are scored without target, batch and n_permutations.")
+        return evaluate_multilabel(
+            features, labels, groups, MULTILABEL_C if C is PAPER_C else rising(C), n_folds, seed, threads
+        )
     data = as_samples(features, labels, target, groups, batch)
     return score_features(features, Design.of(data, groups is False, C, n_folds, seed, n_permutations), threads)
 

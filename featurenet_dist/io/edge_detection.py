@@ -20,7 +20,7 @@ LINES_JUDGED = 3000
 #: A link may have a few attributes.
 MOST_CELLS = 20
 
-_names_ends = re.compile(
+names_ends = re.compile(
     r"#? ?(source,target|from,to|src,dst|(node|protein|gene|id)[ _]?[1a],(node|protein|gene|id)[ _]?[2b])",
     re.IGNORECASE,
 ).fullmatch
@@ -56,30 +56,30 @@ def _holds_edges(grid: Grid, options: ReadOptions) -> bool:
     if any(not file_of(wanted) for wanted in options.sample_values()):  # a column has been given a role
         return False
     rows: list[list[str]] = []
-    names_ends = False
+    has_link_header = False
     for _, cells in islice(grid.records(), LINES_JUDGED):
         row = [as_text(cell) for cell in cells[:MOST_CELLS]] if len(cells) > 1 else as_text(cells[0]).split()
-        if not rows and not names_ends and len(cells) < MOST_CELLS and _is_header_of_links(row):
-            names_ends = True
+        if not rows and not has_link_header and len(cells) < MOST_CELLS and _is_header_of_links(row):
+            has_link_header = True
         elif not row[0].startswith(("#", "%")):
             has_attributes = len(row) > 2 and row[2].startswith("{")  # as NetworkX writes them
-            if len(row) < 2 or (len(row) > 3 and not names_ends and not has_attributes):
+            if len(row) < 2 or (len(row) > 3 and not has_link_header and not has_attributes):
                 return False
             rows.append(row)
     if len(rows) < 3:
         return False
-    has_other_header = not names_ends and all(map(is_word, rows[0])) and not all(map(is_word, rows[1]))
+    has_other_header = not has_link_header and all(map(is_word, rows[0])) and not all(map(is_word, rows[1]))
     pairs = [(row[0], row[1]) for row in rows[has_other_header:]]
     if all(a.isdecimal() and b.isdecimal() for a, b in pairs):
-        return names_ends or (not has_other_header and _are_links([(int(a), int(b)) for a, b in pairs]))
+        return has_link_header or (not has_other_header and _are_links([(int(a), int(b)) for a, b in pairs]))
     if not all(map(is_word, pairs[-1])):
         return False
-    return _share_nodes(pairs) or (names_ends and len(set(pairs)) >= 0.9 * len(pairs))
+    return _share_nodes(pairs) or (has_link_header and len(set(pairs)) >= 0.9 * len(pairs))
 
 
 def _is_header_of_links(row: Sequence[str]) -> bool:
     """Not the start of gene1, gene2, gene3…"""
-    return bool(_names_ends(",".join(row[:2]))) and not any(cell[:-1] == row[0][:-1] for cell in row[2:3])
+    return bool(names_ends(",".join(row[:2]))) and not any(cell[:-1] == row[0][:-1] for cell in row[2:3])
 
 
 def _share_nodes(pairs: Sequence[tuple[object, object]]) -> bool:

@@ -95,6 +95,13 @@ def plan(recipe: Recipe, data: Data, settings: Settings, stored: bool, widest: L
         if option.memory <= budget:
             return option
 
+    if settings.metric == "precomputed":
+        raise BudgetError(
+            f"A graph of {len(data.rows):,} nodes and {options[-1].links:,} stored links would need "
+            f"{format_size(options[-1].memory)} of memory, but may use {format_size(budget)}. "
+            f"It would fit with --memory {size_flag(options[-1].memory + 20 * MB)}. Fewer --dimensions need less."
+        )
+
     def fits(rule: LinkRule) -> bool:
         changed = settings.replace(k=rule.k, tau=rule.tau)
         return 1.05 * _options(recipe, data, changed, widest and rule, True)[-1].memory <= budget

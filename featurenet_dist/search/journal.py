@@ -16,6 +16,7 @@ from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.pipeline import data_digest
 from featurenet_dist.search.objective import Outcome
 from featurenet_dist.search.space import Space
+from featurenet_dist.settings import Settings
 from featurenet_dist.store.folders import open_folder
 from featurenet_dist.store.lease import leased
 
@@ -79,6 +80,7 @@ def _check_same(location: str | Path, path: Path, identity: Mapping[str, Any]) -
         stored = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise StoreError(f"{path} is damaged. Give --run a new folder.") from error
+    stored = Settings().algorithm() | stored  # a setting that is newer than the search had its default
     if changed := [name for name, value in identity.items() if stored.get(name) != value]:
         raise StoreError(
             f"{location} holds a search that differs in: {'; '.join(changed)}. "

@@ -20,7 +20,21 @@ from featurenet_dist.tasks import MemoryWorkspace
 from featurenet_dist.values import Parts, fingerprint, with_parts
 
 #: The settings that no step before the graph takes. Any other needs a sweep of its own.
-LATE_SETTINGS = ("k", "tau", "p", "q", "n_walks", "walk_length", "window", "trainer", "graph_weight", "smoothing")
+LATE_SETTINGS = (
+    "k",
+    "tau",
+    "p",
+    "q",
+    "n_walks",
+    "walk_length",
+    "window",
+    "negative",
+    "ns_exponent",
+    "epochs",
+    "trainer",
+    "graph_weight",
+    "smoothing",
+)
 
 
 class Sweep:

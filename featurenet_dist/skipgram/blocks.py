@@ -8,141 +8,179 @@ import numpy as np
 
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.random import STEP, below, mix
-from featurenet_dist.kernels.simd import LANES, element, load, multiply_add, prefetch, splat, store, store_totals
+from featurenet_dist.kernels.simd import (
+    LANES,
+    Vector,
+    element,
+    load,
+    multiply_add,
+    padded,
+    prefetch,
+    splat,
+    store,
+    store_totals,
+)
 from featurenet_dist.skipgram.logistic import gradient
 
 CENTRES = 4
-#: The negatives that a step sees. They are weighted to the number for each context that word2vec would draw.
-SHARED_NEGATIVES = 16
-#: How far apart they lie among a shard's draws. Each draw serves four steps, and this puts them in different walks.
+#: A step shares one negative for this many that word2vec would draw for a centre, and weighs it accordingly.
+DRAWS_FOR_A_NEGATIVE, FEWEST_NEGATIVES, MOST_NEGATIVES = 4.6, 8, 24
+#: How far apart a step's negatives lie among the shard's draws. A draw serves several steps, each of another walk.
 LAG = 21
 
 
 def scratch_size(window: int) -> int:
     """Floats for a step's gradients: one for each centre and partner, and a vector to spare."""
-    return CENTRES * (SHARED_NEGATIVES + 2 * window + CENTRES) + LANES
+    return CENTRES * (MOST_NEGATIVES + 2 * window + CENTRES) + LANES
+
+
+def shared_negatives(window: int, negative: int) -> int:
+    """The negatives that a step sees. Their gradients fill whole vectors."""
+    wanted = round((window + 1) * negative / DRAWS_FOR_A_NEGATIVE)
+    return min(max(padded(wanted, LANES // CENTRES), FEWEST_NEGATIVES), MOST_NEGATIVES)
 
 
 @kernel
 def train_blocks(
     tokens: np.ndarray,
     negatives: np.ndarray,
-    inputs: np.ndarray,
-    outputs: np.ndarray,
+    rows: np.ndarray,
+    pace: np.ndarray,
     window: int,
     negative: int,
+    n_shared: int,
     rate: float,
     state: np.uint64,
     gradients: np.ndarray,
 ) -> None:
-    """Update `inputs` and `outputs`, whose rows are padded to whole vectors.
+    """Update `rows`, of shape (input and output, rows, whole vectors). `pace` scales each row's changes.
 
     `tokens` has shape (batches, walk length, 16), with zeros after a walk's end. `negatives` has one draw for each
     token, and 512 more.
     """
     n_batches, longest, _ = tokens.shape
-    width = inputs.shape[1]
-    walk = np.zeros(longest + CENTRES, np.int64)
-    partners = np.zeros(len(gradients) // CENTRES, np.int64)
-    gains = np.zeros(len(gradients), np.float32)
+    _, outputs, width = rows.shape  # as rows of one matrix, the outputs follow the inputs
+    walk = np.zeros(longest + window + 2 * CENTRES, np.int64)
+    partners, paces = np.zeros(len(gradients) // CENTRES, np.int64), np.zeros(len(gradients) // CENTRES, np.float32)
+    gains, paced = np.zeros(len(gradients), np.float32), np.zeros(len(gradients), np.float32)
+    coming = np.zeros(3 * CENTRES, np.int64)
     drawn = 0
     for number in range(n_batches * LANES):
         length = 0
         for position in range(longest):
-            walk[position] = tokens[number // LANES, position, number % LANES] * width
+            walk[position] = tokens[number // LANES, position, number % LANES]
             length += walk[position] > 0
         for first in range(0, length if length > 1 else 0, CENTRES):
             state += STEP
             reach = 1 + below(mix(state), window)
             low, high = max(0, first - reach), min(length, first + CENTRES + reach)
-            for i in range(SHARED_NEGATIVES):
-                partners[i] = element(negatives, drawn + i * LAG) * width
-            for i in range(high - low):
-                partners[SHARED_NEGATIVES + i] = element(walk, low + i)
-            count = SHARED_NEGATIVES + high - low
+            count = n_shared + high - low
+            for i in range(count):
+                row = element(negatives, drawn + i * LAG) if i < n_shared else element(walk, low + i - n_shared)
+                partners[i], paces[i] = (outputs + row) * width, element(pace, row)
             drawn += min(CENTRES, length - first)
-
-            _fill_gains(gains, first, low, high, length, reach, rate, negative)
             for i in range(CENTRES):
-                _prefetch_row(inputs, element(walk, min(first + CENTRES + i, length)))
-                _prefetch_row(outputs, element(walk, min(first + CENTRES + window + i, length)))
-                _prefetch_row(outputs, element(negatives, drawn + (SHARED_NEGATIVES - 1) * LAG + i) * width)
+                coming[3 * i] = element(walk, first + CENTRES + i) * width
+                coming[3 * i + 1] = (outputs + element(walk, first + CENTRES + window + i)) * width
+                coming[3 * i + 2] = (outputs + element(negatives, drawn + (n_shared - 1) * LAG + i)) * width
+
             centres = element(walk, first), element(walk, first + 1), element(walk, first + 2), element(walk, first + 3)
-            _dot_products(inputs, outputs, centres, partners, count, gradients)
+            _fill_gains(gains, first, low, high, length, reach, rate, negative, n_shared)
+            _dot_products(rows, centres, partners, count, gradients, coming)
             for at in range(0, count * CENTRES, LANES):
-                sign = -1.0 if at < SHARED_NEGATIVES * CENTRES else 1.0
+                sign = -1.0 if at < n_shared * CENTRES else 1.0
                 store(gradients, at, gradient(load(gradients, at), load(gains, at), sign))
-            _update(inputs, outputs, centres, partners, count, gradients)
-
-
-@kernel(forceinline=True)
-def _prefetch_row(matrix: np.ndarray, start: int) -> None:
-    for column in range(0, matrix.shape[1], LANES):
-        prefetch(matrix, start + column)
+            for at in range(count * CENTRES):
+                paced[at] = gradients[at] * element(paces, at // CENTRES)
+            _update(rows, pace, centres, partners, count, gradients, paced)
 
 
 @kernel(forceinline=True)
 def _fill_gains(
-    gains: np.ndarray, first: int, low: int, high: int, length: int, reach: int, rate: float, negative: int
+    gains: np.ndarray,
+    first: int,
+    low: int,
+    high: int,
+    length: int,
+    reach: int,
+    rate: float,
+    negative: int,
+    n_shared: int,
 ) -> None:
     """The signed step size for each partner and centre. It is zero where a context is out of a centre's reach."""
+    repulsion = -rate * negative / n_shared
     for centre in range(CENTRES):
         position = first + centre
         own_reach = reach if position < length else 0
         n_contexts = max(0, min(own_reach, position) + min(own_reach, length - 1 - position))
-        for i in range(LANES // CENTRES):
-            gains[np.uint64(i * CENTRES + centre)] = -rate * negative * n_contexts / SHARED_NEGATIVES
+        for i in range(n_shared):
+            gains[np.uint64(i * CENTRES + centre)] = repulsion * n_contexts
         for i in range(high - low):
             in_reach = np.uint64(abs(low + i - position) - 1) < np.uint64(own_reach)
-            gains[np.uint64((SHARED_NEGATIVES + i) * CENTRES + centre)] = rate if in_reach else 0.0
-    for at in range(LANES, SHARED_NEGATIVES * CENTRES, LANES):
-        store(gains, at, load(gains, 0))
+            gains[np.uint64((n_shared + i) * CENTRES + centre)] = rate if in_reach else 0.0
 
 
 @kernel(forceinline=True)
 def _dot_products(
-    inputs: np.ndarray, outputs: np.ndarray, centres: tuple, partners: np.ndarray, count: int, dots: np.ndarray
+    rows: np.ndarray, centres: tuple, partners: np.ndarray, count: int, dots: np.ndarray, coming: np.ndarray
 ) -> None:
-    a, b, c, e = centres
+    """Meanwhile ask memory for the `coming` rows, one at a time, since a burst would stall."""
+    width = rows.shape[2]
+    a, b, c, e = centres[0] * width, centres[1] * width, centres[2] * width, centres[3] * width
     for i in range(count):
+        if i < len(coming):
+            for column in range(0, width, LANES):
+                prefetch(rows, element(coming, i) + column)
         row = element(partners, i)
         dot_a = dot_b = dot_c = dot_e = splat(0)
-        for column in range(0, inputs.shape[1], LANES):
-            partner = load(outputs, row + column)
-            dot_a = multiply_add(partner, load(inputs, a + column), dot_a)
-            dot_b = multiply_add(partner, load(inputs, b + column), dot_b)
-            dot_c = multiply_add(partner, load(inputs, c + column), dot_c)
-            dot_e = multiply_add(partner, load(inputs, e + column), dot_e)
+        for column in range(0, width, LANES):
+            partner = load(rows, row + column)
+            dot_a = multiply_add(partner, load(rows, a + column), dot_a)
+            dot_b = multiply_add(partner, load(rows, b + column), dot_b)
+            dot_c = multiply_add(partner, load(rows, c + column), dot_c)
+            dot_e = multiply_add(partner, load(rows, e + column), dot_e)
         store_totals(dots, i * CENTRES, dot_a, dot_b, dot_c, dot_e)
 
 
 @kernel(forceinline=True)
 def _update(
-    inputs: np.ndarray, outputs: np.ndarray, centres: tuple, partners: np.ndarray, count: int, gradients: np.ndarray
+    rows: np.ndarray,
+    pace: np.ndarray,
+    centres: tuple,
+    partners: np.ndarray,
+    count: int,
+    gradients: np.ndarray,
+    paced: np.ndarray,
 ) -> None:
     """Move the centres and their partners, each by the other's values from before the step.
 
     Two passes, since the sums and the centres together would not fit sixteen registers. Every change is added to
     memory, so a row may appear more than once.
     """
-    a, b, c, e = centres
-    for column in range(0, inputs.shape[1], LANES):
+    width = rows.shape[2]
+    a, b, c, e = centres[0] * width, centres[1] * width, centres[2] * width, centres[3] * width
+    for column in range(0, width, LANES):
         move_a = move_b = move_c = move_e = splat(0)
         for i in range(count):
-            partner = load(outputs, element(partners, i) + column)
+            partner = load(rows, element(partners, i) + column)
             move_a = multiply_add(partner, splat(element(gradients, i * CENTRES)), move_a)
             move_b = multiply_add(partner, splat(element(gradients, i * CENTRES + 1)), move_b)
             move_c = multiply_add(partner, splat(element(gradients, i * CENTRES + 2)), move_c)
             move_e = multiply_add(partner, splat(element(gradients, i * CENTRES + 3)), move_e)
-        old_a, old_b = load(inputs, a + column), load(inputs, b + column)
-        old_c, old_e = load(inputs, c + column), load(inputs, e + column)
-        store(inputs, a + column, load(inputs, a + column) + move_a)
-        store(inputs, b + column, load(inputs, b + column) + move_b)
-        store(inputs, c + column, load(inputs, c + column) + move_c)
-        store(inputs, e + column, load(inputs, e + column) + move_e)
+        old_a, old_b = load(rows, a + column), load(rows, b + column)
+        old_c, old_e = load(rows, c + column), load(rows, e + column)
+        _add(rows, a + column, move_a, element(pace, centres[0]))
+        _add(rows, b + column, move_b, element(pace, centres[1]))
+        _add(rows, c + column, move_c, element(pace, centres[2]))
+        _add(rows, e + column, move_e, element(pace, centres[3]))
         for i in range(count):
             at = element(partners, i) + column
-            partner = multiply_add(old_a, splat(element(gradients, i * CENTRES)), load(outputs, at))
-            partner = multiply_add(old_b, splat(element(gradients, i * CENTRES + 1)), partner)
-            partner = multiply_add(old_c, splat(element(gradients, i * CENTRES + 2)), partner)
-            store(outputs, at, multiply_add(old_e, splat(element(gradients, i * CENTRES + 3)), partner))
+            partner = multiply_add(old_a, splat(element(paced, i * CENTRES)), load(rows, at))
+            partner = multiply_add(old_b, splat(element(paced, i * CENTRES + 1)), partner)
+            partner = multiply_add(old_c, splat(element(paced, i * CENTRES + 2)), partner)
+            store(rows, at, multiply_add(old_e, splat(element(paced, i * CENTRES + 3)), partner))
+
+
+@kernel(forceinline=True)
+def _add(rows: np.ndarray, at: int, move: Vector, pace: float) -> None:
+    store(rows, at, multiply_add(move, splat(pace), load(rows, at)))

@@ -9,13 +9,16 @@ import numpy as np
 from featurenet_dist.kernels.alias import fill_alias
 from featurenet_dist.kernels.parallel import frozen
 from featurenet_dist.kernels.simd import LANES, aligned_zeros, padded
-from featurenet_dist.skipgram.blocks import scratch_size
+from featurenet_dist.skipgram.blocks import scratch_size, shared_negatives
 from featurenet_dist.skipgram.rounds import N_COUNTERS, Job, Scratch, work
 from featurenet_dist.skipgram.tiles import NOISE_TILES, scratch_shape
+from featurenet_dist.tasks import spans
 
 NEGATIVES, NOISE_POWER = 5, 0.75
-#: For tiles it is half as high again as word2vec's, since damping hubs takes some of each step away.
-FIRST_RATES = {"tiles": 0.0375, "blocks": 0.025}
+#: The first learning rate is half as high again as word2vec's, since damping hubs takes some of each step away.
+TILES_RATE = 0.0375
+#: A centre of a block takes all its pairs in one step, which overshoots if their rates add up to more than this.
+BLOCKS_RATE, BLOCK_STEP = 0.05, 1.65
 #: A round visits each node about this often, and a shard holds at most this many tokens of it. A large graph gets
 #: smaller shards, since its rows are seldom reused and a shard's private copies should fit in the cache.
 VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_000, 10_000, 32_768
@@ -23,6 +26,8 @@ VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_00
 NODES_PER_SHARD, MAX_SHARDS, NODES_FOR_TWO_SHARDS, NODES_PER_LANE = 4096, 32, 256, 4
 #: The copies of a row in tiles that may each take a full step, and the visits after which a shard has settled a row.
 UNDAMPED_COPIES, VISITS_TO_SETTLE = 2.0, 8.0
+ROWS_IN_A_BLOCK = 128
+ROWS_AT_ONCE = 2**13
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,10 @@ class Schedule:
 
 
 class SkipGram:
-    """One epoch over `total_walks` walks, fed in order. `weights` and `walks_done` are its whole state."""
+    """Training on `total_walks` walks, fed in order. `weights` and `walks_done` are its whole state.
+
+    The `layout` is "blocks", or "tiles", which is slower but gives the paper's recipe the features that it always had.
+    """
 
     def __init__(
         self,
@@ -75,7 +83,9 @@ class SkipGram:
 
         self.walks_done = 0
         self.weights = aligned_zeros(2, n, width)
-        self.weights[0, :, :d] = np.random.default_rng(seed).uniform(-1 / d, 1 / d, (n, d))
+        generator = np.random.default_rng(seed)
+        for start, stop in spans(n, ROWS_AT_ONCE):
+            self.weights[0, start:stop, :d] = generator.uniform(-1 / d, 1 / d, (stop - start, d))
         self._job = Job(
             self.weights,
             _noise_table(visits, ns_exponent),
@@ -85,7 +95,8 @@ class SkipGram:
             aligned_zeros(schedule.shards, 2, capacity, width),
             *(d, window, schedule.lanes, schedule.walks_per_shard, negatives_in_a_run, total_walks, seed),
             negative,
-            FIRST_RATES[layout],
+            shared_negatives(window, negative),
+            TILES_RATE if layout == "tiles" else min(BLOCKS_RATE, BLOCK_STEP / ((window + 1) * (negative + 1))),
         )
         self._scratches = [
             Scratch(
@@ -118,6 +129,12 @@ class SkipGram:
     def vectors(self) -> np.ndarray:
         return self.weights[0, :, : self._job.d].copy()
 
+    def release(self) -> np.ndarray:
+        """End the training and free its scratch. Returns both tables, shape (input and output, nodes, d)."""
+        tables = self.weights[:, :, : self._job.d]
+        del self._job, self._scratches
+        return tables
+
 
 def _noise_table(visits: np.ndarray, exponent: float) -> np.ndarray:
     n = len(visits)
@@ -129,8 +146,8 @@ def _noise_table(visits: np.ndarray, exponent: float) -> np.ndarray:
 
 def _damping(frequency: np.ndarray, schedule: Schedule, window: int, walk_length: int, layout: str) -> np.ndarray:
     """Smaller steps for busy nodes, whose many stale copies would all correct the same error and overshoot."""
-    copies_in_tiles = frequency * schedule.lanes * (2 * window + 1)
-    pace = 1 / np.maximum(1, copies_in_tiles / UNDAMPED_COPIES) if layout == "tiles" else np.ones_like(frequency)
+    copies = frequency * schedule.lanes * (2 * window + 1) if layout == "tiles" else frequency * ROWS_IN_A_BLOCK
+    pace = 1 / np.maximum(1, copies / UNDAMPED_COPIES)
     # A rarely visited row needs the sum of the shards' changes. One that each shard settles alone needs their mean.
     settled = frequency * pace * schedule.walks_per_shard * walk_length / VISITS_TO_SETTLE
     kept = (1 + settled) / (1 + schedule.shards * settled)

@@ -19,7 +19,7 @@ def train_with_gensim(
     negative: int = NEGATIVES,
     ns_exponent: float = NOISE_POWER,
 ) -> np.ndarray:
-    """One vector for each node. It uses one worker, because with more gensim's result varies from run to run."""
+    """The input and output vectors, shape (2, nodes, d). On more than one worker they would vary from run to run."""
     require_library("gensim", "The gensim trainer", "Python 3.14", "Use the default trainer, or an older Python.")
     from gensim.models import Word2Vec
 
@@ -39,7 +39,8 @@ def train_with_gensim(
     sentences = _Once(walk[walk >= 0].tolist() for walks in shards for walk in walks)
     model.train(sentences, total_examples=total_walks, epochs=1)
     sentences.raise_failure()
-    return model.wv.vectors[[model.wv.key_to_index[node] for node in range(len(visits))]]
+    order = [model.wv.key_to_index[node] for node in range(len(visits))]
+    return np.stack([model.wv.vectors[order], model.syn1neg[order]])
 
 
 class _Once:

@@ -43,6 +43,8 @@ class Job(NamedTuple):
     total_walks: int
     seed: int
     negative: int
+    #: For blocks, the negatives that a step sees.
+    n_shared: int
     first_rate: float
 
 
@@ -138,7 +140,7 @@ def _descend(
     if tiles is not None:
         train_tiles(tokens, negatives, rows[0], rows[1], pace, job.d, job.window, job.negative, rate, state, tiles)
     if gradients is not None:
-        train_blocks(tokens, negatives, rows[0], rows[1], job.window, job.negative, rate, state, gradients)
+        train_blocks(tokens, negatives, rows, pace, job.window, job.negative, job.n_shared, rate, state, gradients)
 
 
 @kernel(forceinline=True)

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.graph.graph import Graph
 from featurenet_dist.job import Estimate, Job, Work, step
 from featurenet_dist.kernels.simd import padded
 from featurenet_dist.progress import log, track
 from featurenet_dist.settings import Settings
-from featurenet_dist.skipgram.native import Schedule, SkipGram
+from featurenet_dist.skipgram.merging import MOST_SAMPLED, principal_vectors
+from featurenet_dist.skipgram.native import NEGATIVES, NOISE_POWER, ROWS_AT_ONCE, Schedule, SkipGram
 from featurenet_dist.skipgram.reference import train_with_gensim
 from featurenet_dist.tasks import Arrays, Engine, Sharing, spans
 from featurenet_dist.values import Parts, Value, sketch
 from featurenet_dist.walks import Walker, walk_tables
-from featurenet_dist.walks.tables import MAX_BITSET_NODES
+from featurenet_dist.walks.tables import ENDED, MAX_BITSET_NODES
 
 TOKENS_PER_SHARD, MIN_SHARDS = 2**20, 8
 #: Checkpoints come at least this far apart, and far enough to take no more than this share of the time.
@@ -72,41 +74,61 @@ class Training:
     dimensions: int
     window: int
     trainer: str
+    negative: int = NEGATIVES
+    ns_exponent: float = NOISE_POWER
+    epochs: int = 1
+    #: See `SkipGram`.
+    layout: str = "tiles"
+    #: Whether the vectors draw on both of skip-gram's tables, or are its inputs, as in word2vec.
+    both_tables: bool = False
 
     @classmethod
     def of(cls, settings: Settings, n_nodes: int, dimensions: int) -> "Training":
-        return cls(Walks.of(settings, n_nodes), dimensions, settings.window, settings.trainer)
+        is_given = settings.metric == "precomputed" and settings.recipe != "paper"
+        skip_gram = settings.window, settings.trainer, settings.negative, settings.ns_exponent, settings.epochs
+        return cls(Walks.of(settings, n_nodes), dimensions, *skip_gram, "blocks" if is_given else "tiles", is_given)
 
     def vectors(
-        self, tables: Sharing, engine: Engine, checkpoints: Parts | None = None, stored: Parts | None = None
+        self,
+        tables: Sharing,
+        engine: Engine,
+        checkpoints: Parts | None = None,
+        stored: Parts | None = None,
+        linked: np.ndarray | None = None,
     ) -> np.ndarray:
         """Train on the `stored` walks, or on walks that are made as they are needed and never kept."""
-        walks, walker = self.walks, self.walks.walker
+        trained = self._trained(tables, engine, checkpoints, stored)
+        if not self.both_tables:
+            return trained[0].copy()
+        with serial_blas():
+            return principal_vectors(
+                trained, np.ones(trained.shape[1], bool) if linked is None else linked, engine.threads
+            )
+
+    def _trained(self, tables: Sharing, engine: Engine, checkpoints: Parts | None, stored: Parts | None) -> np.ndarray:
+        walks, walker, shards = self.walks, self.walks.walker, self.walks.shards
         saved = checkpoints[0] if checkpoints and checkpoints.has(0) else None
+        done, total = int(saved["walks_done"]) if saved else 0, self.epochs * len(walks)
         if saved:
-            log.info("Resuming training at walk %d of %d.", saved["walks_done"], len(walks))
-        to_train = [span for span in walks.shards if not saved or span[0] >= saved["walks_done"]]
-        to_count = [] if saved else [span for span in walks.shards if span[0] < walks.n_nodes]
+            log.info("Resuming training at walk %d of %d.", done, total)
+        to_train = [span for epoch in range(self.epochs) for span in shards if epoch * len(walks) + span[0] >= done]
+        to_count = [] if saved else [span for span in shards if span[0] < walks.n_nodes]
         if stored:
-            number_of = {span: number for number, span in enumerate(walks.shards)}
+            number_of = {span: number for number, span in enumerate(shards)}
             source = (stored[number_of[span]]["walks"] for span in to_count + to_train)
         else:
             source = engine.stream(walker, partial(walks.with_starts, tables), to_count + to_train)
         with closing(source):
             visits = saved["visits"] if saved else _count_visits(walks.n_nodes, to_count, source)
-            shards = track(source, "Walking and training", len(to_train))
-            options: dict[str, Any] = {
-                "d": self.dimensions,
-                "window": self.window,
-                "total_walks": len(walks),
-                "seed": walker.seed,
-            }
+            batches = track(source, "Walking and training", len(to_train))
+            options: dict[str, Any] = {"d": self.dimensions, "window": self.window, "seed": walker.seed}
+            options |= {"total_walks": total, "negative": self.negative, "ns_exponent": self.ns_exponent}
             if self.trainer == "gensim":
-                return train_with_gensim(shards, visits, **options)
-            model = SkipGram(visits, walk_length=walker.length, threads=engine.threads, **options)
+                return train_with_gensim(batches, visits, **options)
+            model = SkipGram(visits, walk_length=walker.length, threads=engine.threads, layout=self.layout, **options)
             if saved:
-                model.weights[:], model.walks_done = saved["weights"], int(saved["walks_done"])
-            return _train(model, shards, visits, checkpoints)
+                model.weights[:], model.walks_done = saved["weights"], done
+            return _train(model, batches, visits, checkpoints)
 
 
 def node2vec(job: Job, graph: Graph, settings: Settings, dimensions: int) -> Vectors:
@@ -120,7 +142,8 @@ def train_vectors(work: Work, graph: Graph, training: Training) -> Vectors:
     walked = work.job.cached(store_walks, store_walks.key(graph, training.walks))
     stored = None if walked is None else walked.parts
     checkpoints = None if work.job.workspace is None else work.parts("scratch/checkpoint")
-    train = partial(training.vectors, partial(_tables, graph), checkpoints=checkpoints, stored=stored)
+    linked = _linked(graph) if training.both_tables else None
+    train = partial(training.vectors, partial(_tables, graph), checkpoints=checkpoints, stored=stored, linked=linked)
     return Vectors(work.engine.host(train, int(_estimate_training(graph, training).memory)))
 
 
@@ -130,13 +153,15 @@ def _estimate_training(graph: Graph, training: Training) -> Estimate[Vectors]:
     n, schedule = walks.n_nodes, Schedule.for_graph(walks.n_nodes, walks.walker.length)
     touched = min(n, 2.1 * schedule.walks_per_shard * walks.walker.length)
     private_copies = schedule.shards * touched * (2 * width + 4)
-    weights = n * (2 * width + 8 * training.dimensions + 48)
+    weights = n * (2 * width + 56) + 8 * min(n, ROWS_AT_ONCE) * training.dimensions
+    if training.both_tables:  # the copies are freed before the components are found
+        private_copies = max(private_copies, 4 * width * min(n, MOST_SAMPLED) + 12 * width**2)
     return Estimate(
         Vectors(sketch(n, training.dimensions)),
         memory=_table_bytes(graph) + weights + private_copies,
         memory_per_task=4 * n + 4 * _shard_bytes(walks) + 10**6,
         read_per_task=graph.parts.nbytes / graph.parts.count,
-        seconds=len(walks) * walks.walker.length * (training.dimensions + 8) / 2e8,
+        seconds=training.epochs * len(walks) * walks.walker.length * (training.dimensions + 8) / 2e8,
     )
 
 
@@ -156,6 +181,16 @@ def _(graph: Graph, walks: Walks) -> Estimate[StoredWalks]:
 
 def _tables(graph: Graph, threads: int) -> Arrays:
     return walk_tables(graph.gather(threads), threads)
+
+
+def _linked(graph: Graph) -> np.ndarray:
+    """Which nodes are at either end of a link."""
+    linked = np.zeros(graph.shape[0], bool)
+    for number, first in enumerate(graph.parts.bounds("ends")[: graph.parts.count]):
+        panel = graph.panel(number)
+        linked[panel.indices] = True
+        linked[first + np.flatnonzero(np.diff(panel.indptr))] = True
+    return linked
 
 
 def _table_bytes(graph: Graph) -> float:
@@ -185,7 +220,8 @@ def _count_visits(n_nodes: int, counted: list[tuple[int, int]], source: Iterator
     """Over the first walk from each node, which is enough to weigh the negatives."""
     visits = np.zeros(n_nodes, np.int64)
     for (start, _), walks in zip(counted, islice(source, len(counted)), strict=True):
-        visits += np.bincount(walks[: n_nodes - start].ravel(), minlength=n_nodes)
+        tokens = walks[: n_nodes - start].ravel()
+        visits += np.bincount(tokens[tokens != ENDED], minlength=n_nodes)
     return visits
 
 
@@ -197,4 +233,4 @@ def _train(model: SkipGram, shards: Iterator[np.ndarray], visits: np.ndarray, ch
         if checkpoints and now >= due:
             checkpoints.put(0, {"weights": model.weights, "walks_done": np.array(model.walks_done), "visits": visits})
             due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
-    return model.vectors()
+    return model.release()

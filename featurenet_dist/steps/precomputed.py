@@ -1,13 +1,14 @@
 """A graph that the user brings: an n × n matrix of link weights, where zero is no link."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.graph.blocks import blocks_of, reading_bytes, sample_of
-from featurenet_dist.graph.census import UNLINKED, Nodes
+from featurenet_dist.graph.census import UNLINKED, Nodes, task_spans
 from featurenet_dist.graph.graph import Graph, graph_part
 from featurenet_dist.job import Estimate, Work, step
 from featurenet_dist.kernels.combine import combine
@@ -15,9 +16,12 @@ from featurenet_dist.model import Placement, Placer, feature_parts, finished_par
 from featurenet_dist.rows import ArrayRows, Rows
 from featurenet_dist.steps.node2vec import Vectors
 from featurenet_dist.steps.nodes import require_two
+from featurenet_dist.tasks import Arrays
 from featurenet_dist.values import Partitioned, Value, sketch, sketch_csr
 
 DISTANCE_SAMPLE = 256
+#: Weights between these, and their sums, fit a float32.
+LIGHTEST, HEAVIEST = 1e-37, 1e30
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,42 @@ def _(weights: GivenWeights) -> Estimate[Graph]:
     return Estimate(Graph.sketch(n, min(2 * given, n * (n - 1)), 1, Nodes(np.arange(n))), memory=52 * given + 64 * n)
 
 
+@step(version=1)
+def graph_as_given(work: Work, rows: Rows) -> Graph:
+    """Each row is a node, and holds the links that leave it. No task has more than its own rows."""
+    _require_square(rows)
+    graph = Graph(work.fill("links", partial(_given_links, rows), range(len(task_spans(rows))), "Reading links"))
+    if graph.nnz == 0:
+        raise InputError("The graph has no links, so its nodes cannot be told apart. Check that the weights are not 0.")
+    return graph
+
+
+@graph_as_given.estimated_by
+def _(rows: Rows) -> Estimate[Graph]:
+    _require_square(rows)
+    n_parts = len(task_spans(rows))
+    per_task = reading_bytes(rows) + 28 * rows.n_stored / n_parts
+    return Estimate(Graph.sketch(len(rows), rows.n_stored, n_parts), memory_per_task=per_task, tasks=n_parts)
+
+
+def _given_links(rows: Rows, number: int) -> Arrays:
+    links = _weights(rows, task_spans(rows)[number])
+    if links.nnz and links.data.max() > HEAVIEST:
+        raise InputError(f"A link has the weight {links.data.max():g}. Divide them all, so that none is above 1e30.")
+    links.data = np.maximum(links.data, LIGHTEST)
+    return graph_part(links)
+
+
+@step(version=1)
+def own_vectors(work: Work, vectors: Vectors) -> Partitioned:
+    return feature_parts(work.keep("features", finished_part(vectors.table)), vectors.table.shape[1])
+
+
+@own_vectors.estimated_by
+def _(vectors: Vectors) -> Estimate[Partitioned]:
+    return Estimate(sketch_features(*vectors.table.shape), memory=vectors.table.nbytes / 4)
+
+
 @dataclass(frozen=True)
 class Averaging(Placer):
     """A row's features are the mean of the training rows' vectors, by its weights to them."""
@@ -83,14 +123,17 @@ class Averaging(Placer):
 
 @step(version=1)
 def fit_averaging(work: Work, vectors: Vectors, graph: Graph) -> Averaging:
-    assert graph.nodes is not None
     mean = vectors.table.mean(axis=0)
+    if graph.nodes is None:
+        return Averaging(vectors.table, mean)
     return Averaging(np.vstack([vectors.table, mean])[graph.nodes.of_row], mean)
 
 
 @fit_averaging.estimated_by
 def _(vectors: Vectors, graph: Graph) -> Estimate[Averaging]:
     n, d = vectors.table.shape
+    if graph.nodes is None:
+        return Estimate(Averaging(vectors.table, sketch(d)))
     return Estimate(Averaging(sketch(n, d), sketch(d)), memory=4 * n * (d + 4))
 
 

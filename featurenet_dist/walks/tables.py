@@ -12,6 +12,8 @@ from featurenet_dist.kernels.parallel import frozen, on_threads
 from featurenet_dist.tasks import Arrays
 from featurenet_dist.walks.kernel import fill_walks
 
+#: Fills a walk after its last node.
+ENDED = -1
 #: Up to here the adjacency matrix is kept as bits (32 MB), which answer "are these linked?" in one read.
 MAX_BITSET_NODES = 16_384
 LINKS_PER_TASK = 2**17
@@ -21,8 +23,12 @@ MANY_LINKS, MOST_DRAWS_ON_AVERAGE, MOST_DRAWS = 2**23, 1.4, 16
 
 
 def walk_tables(graph: sp.csr_array, threads: int = 1) -> Arrays:
-    """Tables for a symmetric graph with sorted indices, positive weights and no unlinked node."""
-    n = graph.shape[0]
+    """Tables for a graph with sorted indices and positive weights. A row holds the links that leave its node."""
+    n, dead_ends = graph.shape[0], np.diff(graph.indptr) == 0
+    if dead_ends.any():  # a walk circles there, so that the kernel needs no test, and is cut short afterwards
+        graph = graph + sp.diags_array(dead_ends, dtype=np.float32)
+    else:
+        dead_ends = dead_ends[:0]
     indptr = frozen(graph.indptr, np.int64)
     indices, weights = frozen(graph.indices, np.int32), frozen(graph.data, np.float32)
     strength = np.empty((n, 2), np.float32)
@@ -37,7 +43,7 @@ def walk_tables(graph: sp.csr_array, threads: int = 1) -> Arrays:
     alias = np.empty((graph.nnz * _needs_alias(indptr, strength), 2), np.int32)
     on_threads(lambda nodes: fill_alias(*rows_of(nodes), alias), tasks if len(alias) else [], threads)
     tables = {"indptr": indptr, "indices": indices, "weights": weights}
-    return tables | {"alias": alias, "strength": strength, "bitset": bitset}
+    return tables | {"alias": alias, "strength": strength, "bitset": bitset, "dead_ends": dead_ends}
 
 
 def _needs_alias(indptr: np.ndarray, strength: np.ndarray) -> bool:
@@ -62,11 +68,22 @@ class Walker:
         return {**tables, "starts": order.astype(np.int32)}
 
     def __call__(self, tables: Arrays, span: tuple[int, int]) -> np.ndarray:
-        """Walks `span[0]` to `span[1]`, shape (walks, length)."""
+        """Walks `span[0]` to `span[1]`, shape (walks, length). One that meets a dead end is padded with `ENDED`."""
         walks = np.empty((span[1] - span[0], self.length), np.int32)
         names = ("indptr", "indices", "weights", "alias", "strength", "bitset", "starts")
         fill_walks(*(frozen(tables[name]) for name in names), 1 / self.p, 1 / self.q, self.seed, span[0], walks)
+        if len(tables["dead_ends"]):
+            _cut_at_dead_ends(walks, frozen(tables["dead_ends"]))
         return walks
+
+
+@kernel
+def _cut_at_dead_ends(walks: np.ndarray, dead_ends: np.ndarray) -> None:
+    for walk in walks:
+        for position in range(len(walk)):
+            if dead_ends[walk[position]]:
+                walk[position + 1 :] = ENDED
+                break
 
 
 @kernel

@@ -92,7 +92,7 @@ def test_digits_classify_as_well_as_with_gensim(some_digits):
 def test_negatives_follow_the_visits_to_the_power_of_three_quarters(run):
     visits = np.random.default_rng(0).integers(1, 1000, 50)
     negatives = np.empty(320_000, np.int32)
-    _draw_negatives(_noise_table(visits), np.uint64(12345), run, negatives, np.zeros(50, np.int32))
+    _draw_negatives(_noise_table(visits, 0.75), np.uint64(12345), run, negatives, np.zeros(50, np.int32))
     shares = np.bincount(negatives, minlength=50) / len(negatives)
     assert np.abs(shares - visits**0.75 / np.sum(visits**0.75)).max() < 0.0005
     assert np.abs(shares - visits / visits.sum()).max() > 0.002
