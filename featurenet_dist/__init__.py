@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from featurenet_dist.anndata_call import embed_anndata as embed_anndata
+    from featurenet_dist.clusterer import FeatureNetCommunities as FeatureNetCommunities
     from featurenet_dist.engines import local_cluster as local_cluster
     from featurenet_dist.estimator import FeatureNet as FeatureNet
     from featurenet_dist.estimator import SupervisedFeatureNet as SupervisedFeatureNet
@@ -19,6 +20,7 @@ _HOMES = {
     "FeatureNet": "estimator",
     "SupervisedFeatureNet": "estimator",
     "Node2Vec": "graph_estimator",
+    "FeatureNetCommunities": "clusterer",
     "load": "estimator",
     "Settings": "settings",
     "embed_anndata": "anndata_call",

@@ -79,6 +79,8 @@ class Data:
     target: np.ndarray | None = None
     groups: np.ndarray | None = None
     batch: np.ndarray | None = None
+    #: Whether the batches are to be joined.
+    remove_batch: bool = False
     row_names: Sequence[str] | None = None
     #: What the user should know of the rows.
     notes: list[str] = field(default_factory=list)

@@ -3,22 +3,26 @@
 import copy
 import warnings
 from dataclasses import asdict
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurenet_dist import pipeline
+from featurenet_dist.batches.codes import batch_codes
+from featurenet_dist.batches.confounding import confounding_notes
 from featurenet_dist.dask_collections import is_collection, lazy_on_collections
 from featurenet_dist.data import describe_unfamiliar
-from featurenet_dist.errors import DataWarning
+from featurenet_dist.errors import DataWarning, InputError
 from featurenet_dist.io.dataset import Dataset
-from featurenet_dist.model import Placement
+from featurenet_dist.model import Model, Placement
 from featurenet_dist.pipeline.results import Fitted
+from featurenet_dist.recipe_options import complete_recipe
 from featurenet_dist.resources import usable_cores
-from featurenet_dist.rows import Rows, unmasked
+from featurenet_dist.rows import Rows, in_memory, unmasked
 from featurenet_dist.settings import Settings
 
 
@@ -26,8 +30,8 @@ from featurenet_dist.settings import Settings
 class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A few features that classify well, from a graph of correlated samples. It uses no labels.
 
-    `X` may be a NumPy, SciPy sparse, pandas, Dask or zarr array. Where a parameter is None, the recipe chooses, and
-    `settings_` shows what it chose.
+    `X` may be a NumPy, SciPy sparse, pandas, Dask or zarr array, or an AnnData.
+    Where a parameter is None, the recipe chooses, and `settings_` shows what it chose.
 
     Parameters
     ----------
@@ -104,6 +108,8 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     """
 
     _supervised: ClassVar[bool] = False
+    #: The layer to take from an AnnData, in place of its X.
+    _layer: str | None = None
 
     def __init__(
         self,
@@ -164,7 +170,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.dask = dask
         self.ray = ray
 
-    def fit(self, X: Any, y: Any = None, *, run: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, batch: Any = None, align_to: Any = None, run: Any = None) -> Self:
         """Fit on the rows of `X`.
 
         Parameters
@@ -172,7 +178,11 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows.
         y : array-like of shape (n_samples,), optional
-            Labels, which only `SupervisedFeatureNet` uses.
+            Labels, which only `SupervisedFeatureNet` learns from. With `batch`, a warning says if they follow it.
+        batch : array-like of shape (n_samples,), optional
+            Each row's batch. The batches are then joined, without labels.
+        align_to : FeatureNet, str or path, optional
+            An earlier model, or where it is saved. The features then keep the meaning of its features.
         run : str or path, optional
             A zarr location that keeps the work, so that the same call resumes it. The estimator does not depend on it.
 
@@ -180,50 +190,86 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         -------
         self
         """
-        settings = self._settings()
+        settings, earlier = self._settings(), _earlier_model(align_to)
+        recipe = complete_recipe(settings, batch is not None, earlier)
         data = Dataset(self._validated(X, reset=True), _row_names(X), getattr(self, "feature_names_in_", None))
-        data.labels = self._labels(data.X, y)
-        self._adopt(pipeline.fit(data, settings, run, self._supervised))
-        for note in self._provenance.notes:
+        data.labels, notes = self._labels(data.X, y), []
+        if batch is not None:
+            codes, names = batch_codes(batch, data.X.shape[0])
+            data.batch = np.array(names, object)[codes]
+            notes = confounding_notes(y if np.shape(y) == codes.shape else None, codes)
+        self._adopt(pipeline.fit(data, settings, run, self._supervised, recipe))
+        for note in (*self._provenance.notes, *notes):
             warnings.warn(note, DataWarning, stacklevel=2)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, *, run: Any = None) -> np.ndarray:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, batch: Any = None, align_to: Any = None, run: Any = None
+    ) -> np.ndarray:
         """Fit as `fit` does, and return a copy of `embedding_`, of shape (n_samples, n_components)."""
-        return self.fit(X, y, run=run).embedding_.copy()
+        return self.fit(X, y, batch=batch, align_to=align_to, run=run).embedding_.copy()
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """Place rows without refitting. A warning reports those that are unlike any training row.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
             Rows with the training columns, in their order.
+        batch : array-like of shape (n_rows,), or one name for all rows, optional
+            Needed if the model joins batches. Give all the rows of a new batch in one call, since its effect is
+            estimated from them.
 
         Returns
         -------
         ndarray of shape (n_rows, n_components)
-            float32 features. A row gets the same ones in any batch. For a Dask array or data frame, the result is a
-            lazy one of the same kind.
+            float32 features. Unless its batch is new, a row gets the same ones whatever rows come with it.
+            For a Dask array or data frame, the result is a lazy one of the same kind.
         """
-        features, unfamiliar = self._place(X)
+        features, unfamiliar = self._place(X, batch)
         if unfamiliar.any():
             warnings.warn(describe_unfamiliar(unfamiliar, _row_names(X)), DataWarning, stacklevel=3)
         return features
 
-    def unfamiliar(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Map features back to the original columns, in their units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_components)
+            Features.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            The mean row that has such features. What the features leave out, such as a row's depth, does not return.
+        """
+        check_is_fitted(self)
+        features = check_array(X, dtype=np.float64)
+        if features.shape[1] != self._n_features_out:
+            raise InputError(f"Expected rows of {self._n_features_out} features, got {features.shape[1]}.")
+        if self.model_.decoder is None:
+            raise InputError(
+                "This model has no way back to columns: it was fitted on a graph, finished by `featurenet train` or "
+                "saved by version 0.1. Fit it on the table."
+            )
+        return self.model_.decoder.decode(features)
+
+    def unfamiliar(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """Find the rows whose features are a guess.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+        batch : array-like of shape (n_rows,), optional
+            As for `transform`.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             True for a row that is unlike any training row, or mostly imputed.
         """
-        return self._place(X).unfamiliar
+        return self._place(X, batch).unfamiliar
 
     def save(self, path: Any, *, force: bool = False) -> None:
         """Write the model, which `load` reads. It holds information from the training rows.
@@ -260,23 +306,22 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return None
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        if is_collection(X) and hasattr(X, "columns"):
-            validate_data(self, X._meta, reset=reset, skip_check_array=True)
-            return X
-        lazy = isinstance(X, Rows) or hasattr(X, "chunks")
-        X = unmasked(X)
-        return validate_data(self, X, reset=reset, skip_check_array=lazy, accept_sparse="csr", ensure_all_finite=False)
+        return validated_rows(self, X, reset)
 
     def _adopt(self, fitted: Fitted) -> None:
         self.model_, self.embedding_, self.graph_ = fitted.model, fitted.features, fitted.graph
         self.settings_, self._provenance = Settings(**fitted.model.settings.algorithm()), fitted.provenance
         self._n_features_out = fitted.features.shape[1]
 
-    def _place(self, X: Any) -> Placement:
+    def _place(self, X: Any, batch: Any = None) -> Placement:
         check_is_fitted(self)
-        # Counting the cores takes longer than placing a few rows.
         rows = self._validated(X, reset=False)
-        return self.model_.transform(rows, 1 if rows.shape[0] <= 256 else usable_cores(self.n_jobs or 1), _row_names(X))
+        model = self.model_.for_batches(rows, batch)
+        for note in model.placer.notes:
+            if note not in self.model_.placer.notes:
+                warnings.warn(note, DataWarning, stacklevel=4)
+        # Counting the cores takes longer than placing a few rows.
+        return model.transform(rows, 1 if rows.shape[0] <= 256 else usable_cores(self.n_jobs or 1), _row_names(X))
 
 
 class SupervisedFeatureNet(FeatureNet):
@@ -333,7 +378,53 @@ def settings_of(params: dict[str, Any]) -> Settings:
     return Settings(**params)
 
 
+def validated_rows(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
+    """`X` as a matrix. With `reset` its columns are noted on the estimator, and otherwise checked against those."""
+    if hasattr(X, "var_names"):
+        return _anndata_rows(estimator, X, reset)
+    if is_collection(X) and hasattr(X, "columns"):
+        validate_data(estimator, X._meta, reset=reset, skip_check_array=True)
+        return X
+    lazy = isinstance(X, Rows) or hasattr(X, "chunks")
+    X = unmasked(X)  # scikit-learn would drop the mask
+    return validate_data(estimator, X, reset=reset, skip_check_array=lazy, accept_sparse="csr", ensure_all_finite=False)
+
+
+def _anndata_rows(estimator: BaseEstimator, adata: Any, reset: bool) -> Any:
+    from featurenet_dist.io.reading import match_columns
+
+    layer = getattr(estimator, "_layer", None)
+    if layer is not None and layer not in adata.layers:
+        raise InputError(f"The model was fitted on the layer {layer!r}, which this AnnData lacks. Add it.")
+    X = adata.X if layer is None else adata.layers[layer]
+    X = X.to_memory() if hasattr(X, "to_memory") else X  # sparse and backed by a file
+    names = [str(name) for name in adata.var_names]
+    if reset:
+        X = validated_rows(estimator, X, reset)
+        if names != [str(number) for number in range(len(names))]:  # AnnData's stand-in for no names
+            estimator.feature_names_in_ = np.array(names, object)
+        return X
+    wanted = list(getattr(estimator, "feature_names_in_", names))
+    if wanted == names:
+        return X
+    data = Dataset(in_memory(X), column_names=names, source="This AnnData")
+    match_columns(data, wanted)
+    return data.X
+
+
+def _earlier_model(align_to: Any) -> Model | None:
+    if align_to is None:
+        return None
+    if isinstance(align_to, str | PathLike):
+        return load(align_to).model_
+    if not hasattr(align_to, "model_"):
+        raise InputError(f"align_to must be a fitted FeatureNet or where one is saved, not {align_to!r}.")
+    return align_to.model_
+
+
 def _row_names(X: Any) -> list[str] | None:
+    if hasattr(X, "obs_names"):
+        return X.obs_names.astype(str).tolist()
     return (
         X.index.astype(str).tolist() if hasattr(X, "columns") and hasattr(X, "index") and not is_collection(X) else None
     )

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from featurenet_dist.budget import workers_within
 from featurenet_dist.data import Columns
-from featurenet_dist.engines.threads import ThreadEngine
+from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.errors import InputError
 from featurenet_dist.graph.graph import Graph
 from featurenet_dist.job import Estimate, Job, Work, step
@@ -18,6 +18,9 @@ from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Arrays, MemoryWorkspace, spans
 from featurenet_dist.values import Partitioned, Parts, Value, parts_of
+
+if TYPE_CHECKING:
+    from featurenet_dist.steps.decoder import Decoder
 
 #: The most values of new rows that a task holds.
 QUERY_VALUES = 2**23
@@ -51,6 +54,19 @@ class Placer(Value):
         return False
 
     @property
+    def joins_batches(self) -> bool:
+        return False
+
+    def for_batches(self, rows: Rows, batch: Any) -> "Placer":
+        """A placer for these very `rows`, whose batches are `batch`. Only one that joins batches has this."""
+        raise NotImplementedError
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of its features."""
+        return []
+
+    @property
     def recall(self) -> float | None:
         """Of the search for neighbours, if it is approximate."""
         return None
@@ -63,6 +79,10 @@ class Adjustment(Value):
     def transform(self, features: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def width_after(self, width: int) -> int:
+        """The features that it makes of this many."""
+        return width
+
 
 @dataclass(frozen=True)
 class Model(Value):
@@ -71,6 +91,8 @@ class Model(Value):
     columns: Columns
     placer: Placer
     adjustments: tuple[Adjustment, ...] = ()
+    #: Maps features back to the columns.
+    decoder: "Decoder | None" = None
 
     @property
     def supervised(self) -> bool:
@@ -79,6 +101,19 @@ class Model(Value):
     @property
     def column_names(self) -> list[str] | None:
         return None if self.columns.names is None else self.columns.names.tolist()
+
+    def for_batches(self, X: Any, batch: Any) -> "Model":
+        """A model for these very rows. One that joins batches must be told theirs before it can place them."""
+        if not self.placer.joins_batches:
+            if batch is not None:
+                raise InputError(
+                    "This model was fitted without joining batches. Fit it with batch=, or leave that out."
+                )
+            return self
+        rows = self.checked(X)
+        filled = rows if self.columns.means is None else ImputedRows(rows, self.columns.means)
+        with serial_blas():
+            return replace(self, placer=self.placer.for_batches(filled, batch))
 
     def transform(self, X: Any, threads: int = 1, row_names: Sequence[str] | None = None) -> Placement:
         """Features for new rows, whose columns are the training rows' in the same order."""
@@ -135,13 +170,14 @@ class Fit:
 def adjust(work: Work, features: Partitioned, adjustment: Adjustment) -> Partitioned:
     make = partial(_adjusted_part, features, adjustment)
     parts = work.fill("features", make, range(features.parts.count), "Adjusting features")
-    return feature_parts(parts, features.row_shape[0])
+    return feature_parts(parts, adjustment.width_after(features.shape[1]))
 
 
 @adjust.estimated_by
 def _(features: Partitioned, adjustment: Adjustment) -> Estimate[Partitioned]:
     part_bytes = features.parts.nbytes / features.parts.count
-    return Estimate(sketch_features(*features.shape), memory_per_task=5 * part_bytes)
+    result = sketch_features(len(features), adjustment.width_after(features.shape[1]))
+    return Estimate(result, memory_per_task=5 * part_bytes)
 
 
 def _adjusted_part(features: Partitioned, adjustment: Adjustment, number: int) -> Arrays:

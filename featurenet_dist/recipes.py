@@ -13,6 +13,7 @@ from featurenet_dist.steps.blend import fit_blend
 from featurenet_dist.steps.correlation import fit_interpolation, link_correlated, standardize, vectors_by_row
 from featurenet_dist.steps.extension import place_all_rows
 from featurenet_dist.steps.head import fit_head
+from featurenet_dist.steps.joining import joined_placer, joined_views, unstandardized
 from featurenet_dist.steps.landmarks import choose_landmarks, fit_pilot, labelled_quota, landmark_count
 from featurenet_dist.steps.multilevel import graph_vectors
 from featurenet_dist.steps.neighbors import build_index, find_neighbors, link_neighbors, measure_cohesion
@@ -41,9 +42,10 @@ def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | Non
     nodes = job.step(distinct_rows, rows, settings.metric)
     scaling = job.step(fit_scaling, rows, nodes, settings.scaling, settings.metric)
     rules = Rules(settings, len(nodes), scaling.exactness)
-    view = job.step(fit_view, rows, nodes, scaling, rules.view)
+    view = job.step(fit_view, rows, nodes, scaling, unstandardized(rules.view) if data.remove_batch else rules.view)
     rules = replace(rules, explained=view.explained)
-    points = job.step(project, rows, view, rules.approximate)
+    view, for_own_rows = joined_views(job, data, view)
+    points = job.step(project, rows, for_own_rows, rules.approximate)
     index = job.step(build_index, points, nodes, rules.approximate)
     neighbors = job.step(find_neighbors, index, points, rules.n_neighbors(widest))
     graph = job.step(link_neighbors, neighbors, nodes, rules.links, by_rank=True, one_sided=rules.one_sided)
@@ -71,7 +73,7 @@ def fit_large(job: Job, data: Data, settings: Settings, widest: LinkRule | None 
 
     inner = replace(job, on_graph=lambda graph, chosen: job.on_graph(within_all(graph), chosen))
     fit = fit_default(inner, landmarks.of(data), settings, widest)
-    placed = job.step(place_all_rows, fit.model.placer, rows, settings.n_components)
+    placed = job.step(place_all_rows, joined_placer(job, data, fit.model.placer), rows, settings.n_components)
     return Fit(fit.model, placed.features, among_rows(job, within_all(fit.graph), placed.nearest))
 
 

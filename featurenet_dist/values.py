@@ -107,6 +107,15 @@ class Partitioned(Value):
             joined[first - start : last - start] = self.part(number)[first - bounds[number] : last - bounds[number]]
         return joined
 
+    def take(self, wanted: np.ndarray) -> np.ndarray:
+        """The `wanted` rows, which ascend."""
+        taken, bounds = np.empty((len(wanted), *self.row_shape), self.dtype), self.parts.bounds(self.name)
+        cuts = np.searchsorted(wanted, bounds)
+        for number in np.flatnonzero(np.diff(cuts)).tolist():
+            here = slice(cuts[number], cuts[number + 1])
+            taken[here] = self.part(number)[wanted[here] - bounds[number]]
+        return taken
+
     def part(self, number: int) -> np.ndarray:
         return self.parts[number][self.name]
 

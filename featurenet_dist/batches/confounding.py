@@ -1,10 +1,27 @@
 """Whether a study's design lets classes be told from batches."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
+from featurenet_dist.targets import encode
+
 #: From this Cramér's V, the batch says as much about the class as it leaves open.
 CONFOUNDED = 0.6
+
+
+def confounding_notes(labels: Any, batch: Any) -> list[str]:
+    """A warning if the classes largely follow the batches. Either may be None."""
+    if labels is None or batch is None:
+        return []
+    strength = association(encode(labels), encode(batch))
+    if strength < CONFOUNDED:
+        return []
+    return [
+        f"Batch and class are confounded (Cramér's V is {strength:.2f}), so a difference between the classes may be "
+        "the batches' effect. Only batches that share classes can tell the two apart."
+    ]
 
 
 def association(classes: np.ndarray, batches: np.ndarray) -> float:

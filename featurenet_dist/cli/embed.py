@@ -5,6 +5,8 @@ examples:
   featurenet embed expression.xlsx --labels diagnosis -o features.csv --report report.html
   featurenet embed counts.h5ad -o features.h5ad --run model.zarr
   featurenet embed reuters.npz --recipe paper --tau 0.5 --k 50 --engine cluster --run reuters.zarr -o features.csv
+  featurenet embed cells.h5ad --batch donor --remove-batch -o features.h5ad
+  featurenet embed more.csv --align-to model.zarr -o features.csv --run model2.zarr
   featurenet embed huge.zarr --memory 4GB --dry-run
   featurenet embed proteins.edgelist -o vectors.csv
   featurenet embed images.npy --method tsne -d 2 --option perplexity=20 -o map.csv
@@ -19,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 from featurenet_dist.cli.data_options import add_data_options, read_data
 from featurenet_dist.cli.exports import (
     OUTPUT_HELP,
+    check_beside_model,
     check_distinct,
     inputs_of,
     source_of,
@@ -27,7 +30,7 @@ from featurenet_dist.cli.exports import (
     write_output,
 )
 from featurenet_dist.cli.given_graphs import add_graph_options, graph_settings, is_graph, read_graph_data
-from featurenet_dist.cli.options import add_force, add_settings, print_result, read_settings
+from featurenet_dist.cli.options import add_force, add_settings, given_settings, print_result, read_settings
 from featurenet_dist.errors import InputError
 from featurenet_dist.methods import METHODS, fit_method, parse_options
 from featurenet_dist.progress import log
@@ -35,6 +38,7 @@ from featurenet_dist.settings import Settings
 
 if TYPE_CHECKING:
     from featurenet_dist.io import Dataset
+    from featurenet_dist.model import Model
     from featurenet_dist.pipeline.results import Finished
 
 
@@ -47,6 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--edges", metavar="FILE", help="also write the graph as an edge list")
     add_force(parser)
     add("--supervised", action="store_true", help="use the labels; the features are then marked")
+    add("--remove-batch", action="store_true", help="join the batches of --batch, without using labels")
+    add("--align-to", metavar="RUN.zarr", help="keep the meaning of this earlier model's features")
     add("--dry-run", action="store_true", help="print the estimated links, memory, disk and time, and stop")
     others = [name for name, method in METHODS.items() if not method.takes_settings]
     add("--method", choices=["featurenet", *others], default="featurenet", metavar="NAME", help=", ".join(others))
@@ -60,10 +66,13 @@ def run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
     _check_flags(args)
     _check_outputs(args, inputs_of(args))
+    earlier = _earlier_model(args)
+    if earlier is not None and "n_components" not in given_settings(args):
+        settings = settings.replace(n_components=earlier.settings.n_components)
     if is_graph(args):
         settings, data = graph_settings(args), read_graph_data(args)
     else:
-        data = read_data(args.data, args)
+        data = read_data(args.data, args, None if earlier is None else earlier.column_names)
     if data.companions:
         _check_outputs(args, data.companions)
     if args.method != "featurenet":
@@ -71,13 +80,16 @@ def run(args: argparse.Namespace) -> None:
         return
 
     from featurenet_dist import pipeline
+    from featurenet_dist.batches.confounding import confounding_notes
+    from featurenet_dist.recipe_options import complete_recipe
 
+    recipe = complete_recipe(settings, args.remove_batch, earlier)
     if args.dry_run:
-        plan = pipeline.estimate(data, settings, bool(args.run), args.supervised)
+        plan = pipeline.estimate(data, settings, bool(args.run), args.supervised, recipe)
         print_result(args, asdict(plan), plan.describe())
         return
-    with pipeline.fitting(data, settings, args.run, args.supervised, source_of(args)) as fit:
-        tell_notes(fit.provenance.notes)
+    with pipeline.fitting(data, settings, args.run, args.supervised, source_of(args), recipe) as fit:
+        tell_notes([*fit.provenance.notes, *confounding_notes(data.labels, data.batch)])
         details = {"n_features": fit.model.columns.count, "links": fit.graph.nnz, "run": args.run}
         details |= {"recall": fit.model.placer.recall, "settings": fit.model.settings.algorithm()}
         # Features that were made from marked ones have seen the labels too.
@@ -94,8 +106,21 @@ def _check_flags(args: argparse.Namespace) -> None:
     check_distinct(*outputs)
     if args.method == "featurenet" and args.option:
         raise InputError("--option is for another --method. FeatureNet's settings have their own flags, such as --k.")
-    if args.method != "featurenet" and (args.run or args.report or args.edges or args.supervised or args.dry_run):
+    ours_alone = (args.run, args.report, args.edges, args.supervised, args.dry_run, args.remove_batch, args.align_to)
+    if args.method != "featurenet" and any(ours_alone):
         raise InputError(f"--method {args.method} has no graph or run, and only writes -o. Leave out the other flags.")
+
+
+def _earlier_model(args: argparse.Namespace) -> "Model | None":
+    if not args.align_to:
+        return None
+    from featurenet_dist.pipeline.results import stored_model
+    from featurenet_dist.store.run import read_run
+
+    stored = read_run(args.align_to)
+    for path in filter(None, (args.output, args.run, args.report, args.edges)):
+        check_beside_model(path, stored, args)
+    return stored_model(stored)
 
 
 def _check_outputs(args: argparse.Namespace, inputs: Sequence[str | None]) -> None:
@@ -129,7 +154,7 @@ def _write_extras(args: argparse.Namespace, data: "Dataset", fit: "Finished", se
         X = None if data.supervised else data.X  # refitting on such features would not unsee the labels
         supervised, title = fit.model.supervised or data.supervised, Path(args.data).name
         shown = {"settings": settings, "X": X, "supervised": supervised, "title": title, "force": args.force}
-        shown |= {"sheet": data.sheet, "column_names": data.column_names}
+        shown |= {"sheet": data.sheet, "column_names": data.column_names, "batch_removed": args.remove_batch}
         for note in write_report(args.report, **fitted, **rows, **shown)["notes"]:
             log.warning("%s", note)
 

@@ -22,6 +22,7 @@ COMMANDS = {
     "tune": "search for the best settings",
     "compare": "score FeatureNet beside other methods",
     "report": "write an HTML report of a run",
+    "communities": "find communities of samples, and the columns that mark them",
     "convert": "stream data files into zarr",
     "graph": "run the first stage alone: link the rows",
     "walk": "run the second stage alone: walk the graph",

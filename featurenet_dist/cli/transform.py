@@ -4,13 +4,14 @@ Columns are matched by name where both sides have names, and new documents are c
 
 examples:
   featurenet transform model.zarr cohort2.csv -o cohort2-features.csv
+  featurenet transform joined.zarr plate9.csv --batch plate -o plate9-features.csv
   featurenet transform model.zarr new-documents/ -o features.parquet
 """
 
 import argparse
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
-from featurenet_dist.cli.exports import OUTPUT_HELP, check_beside_model, inputs_of, summarise, write_output
+from featurenet_dist.cli.exports import OUTPUT_HELP, check_beside_model, inputs_of, summarise, tell_notes, write_output
 from featurenet_dist.cli.options import add_cores_and_memory, add_force, read_settings
 from featurenet_dist.progress import log
 
@@ -37,6 +38,9 @@ def run(args: argparse.Namespace) -> None:
     check_beside_model(args.output, stored, args)
     check_output(args.output, inputs_of(args), model.supervised, args.force)
     data = read_data(args.data, args, model.column_names)
+    if model.placer.joins_batches:
+        model = model.for_batches(data.X, data.batch)
+        tell_notes(model.placer.notes)
     features, unfamiliar = model.transform(data.X, threads, data.row_names)
     if unfamiliar.any():
         log.warning("%s", describe_unfamiliar(unfamiliar, data.row_names))

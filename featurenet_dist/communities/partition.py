@@ -1,6 +1,8 @@
 """Split rows into communities by the Leiden method (Traag et al., 2019), at a resolution chosen from the features."""
 
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,13 +10,14 @@ from graspologic_native import leiden_csr
 from threadpoolctl import threadpool_limits
 
 from featurenet_dist.communities.landmarks import choose_landmarks, search_index
+from featurenet_dist.communities.structure import has_structure
+from featurenet_dist.errors import InputError
+from featurenet_dist.graph.directions import directions, height_above
 from featurenet_dist.kernels.parallel import on_threads
+from featurenet_dist.rows import Rows
 
 MAX_LANDMARKS = 8000
 NEIGHBOURS = 15
-#: In units of the features' spread. Directions separate classes better than distances do, but from the centre itself
-#: a group that lies there, or behind another, would have no direction of its own.
-HEIGHT = 0.5
 RESOLUTIONS = np.geomspace(0.06, 3, 12)
 #: A partition's merit is its silhouette over its number of communities to this power. Any cloud can be cut into
 #: tight pieces, so more communities must earn their place.
@@ -41,21 +44,43 @@ class Communities:
 
     def assign(self, features: np.ndarray) -> np.ndarray:
         """The community of each row of `features`, by a vote of the nearest landmarks."""
-        return _vote(_directions(features, self.height), self.landmarks, self.landmark_labels)
+        return _vote(directions(features, self.height), self.landmarks, self.landmark_labels)
 
 
-def one_community(features: np.ndarray) -> Communities:
+def communities_in(
+    features: np.ndarray,
+    rows: Rows | None,
+    joined_batches: np.ndarray | None = None,
+    resolution: float | None = None,
+    seed: int = 0,
+    threads: int = 1,
+) -> Communities:
+    """The communities of `features`, or just one if the `rows` that they came from have no structure.
+
+    Without the rows, or with a `resolution`, nothing is tested.
+    """
+    if resolution is None and rows is not None and not has_structure(rows, joined_batches, seed):
+        return _one_community(features)
+    return partition(features, resolution, seed, threads)
+
+
+def check_resolution(resolution: Any) -> None:
+    if resolution is not None and not (isinstance(resolution, Real) and 0 < float(resolution) < np.inf):
+        raise InputError(f"The resolution must be a number above 0, such as 0.5, and not {resolution!r}.")
+
+
+def _one_community(features: np.ndarray) -> Communities:
     labels = np.zeros(len(features), np.int64)
-    return Communities(labels, np.ones(1), 0.0, 1.0, _directions(features[:1], 1.0), labels[:1])
+    return Communities(labels, np.ones(1), 0.0, 1.0, directions(features[:1], 1.0), labels[:1])
 
 
 def partition(features: np.ndarray, resolution: float | None = None, seed: int = 0, threads: int = 1) -> Communities:
-    """The communities among the rows of `features`. This splits even noise, so ask `has_structure` first."""
-    height = HEIGHT * float(np.sqrt(features.var(axis=0, dtype=np.float64).sum())) or 1.0
+    """The communities among the rows of `features`. This splits even noise."""
+    height = height_above(features)
     # Copies of a row would use up each other's neighbours.
-    distinct, copy_of = np.unique(_directions(features, height), axis=0, return_inverse=True)
+    distinct, copy_of = np.unique(directions(features, height), axis=0, return_inverse=True)
     if len(distinct) < 4:
-        return one_community(features)
+        return _one_community(features)
     random = np.random.default_rng(seed)
     with threadpool_limits(threads, user_api="openmp"):
         chosen = choose_landmarks(distinct, MAX_LANDMARKS, random)
@@ -92,11 +117,6 @@ def leiden(graph: sp.csr_array, resolution: float, seed: int) -> np.ndarray:
 def ranks_by_size(labels: np.ndarray) -> np.ndarray:
     """For each label, 0 if it is the commonest, 1 if it is the next, and so on."""
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
-
-
-def _directions(features: np.ndarray, height: float) -> np.ndarray:
-    raised = np.column_stack([np.asarray(features, np.float64), np.full(len(features), height)])
-    return raised / np.linalg.norm(raised, axis=1, keepdims=True)
 
 
 def _link(neighbours: np.ndarray, k: int, kept: np.ndarray) -> sp.csr_array:

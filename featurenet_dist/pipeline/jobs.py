@@ -25,7 +25,8 @@ from featurenet_dist.pipeline.places import (
 from featurenet_dist.pipeline.planning import Plan, plan
 from featurenet_dist.pipeline.results import Finished, Fitted, Provenance, finished, publish
 from featurenet_dist.progress import log
-from featurenet_dist.recipes import Recipe, recipe_for
+from featurenet_dist.recipe_options import complete_recipe
+from featurenet_dist.recipes import Recipe
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
@@ -53,6 +54,7 @@ class Session:
     def fit(self) -> Finished:
         self.job.on_graph = self.keep_graph
         fit = self.recipe(self.job, self.data, self.provenance.given, None)
+        self.provenance = replace(self.provenance, notes=[*self.provenance.notes, *fit.model.placer.notes])
         result = Finished(fit.model, fit.features, among_rows(self.job, fit.graph), self.provenance)
         if self.run is not None:
             publish(self.run, result, self.job.engine, {})
@@ -101,10 +103,12 @@ def fitting(
         yield session.fit()
 
 
-def estimate(dataset: Dataset, settings: Settings, stored: bool, supervised: bool = False) -> Plan:
+def estimate(
+    dataset: Dataset, settings: Settings, stored: bool, supervised: bool = False, recipe: Recipe | None = None
+) -> Plan:
     """What a job would need, without starting it."""
     data = _checked(dataset, as_rows(dataset.X), settings, supervised, ThreadEngine(usable_cores(settings.n_jobs)))
-    return plan(recipe_for(settings), data, settings, stored or wants_cluster(settings))
+    return plan(recipe or complete_recipe(settings), data, settings, stored or wants_cluster(settings))
 
 
 def data_digest(X: Any) -> str:
@@ -127,7 +131,7 @@ def open_session(
     recipe: Recipe | None = None,
 ) -> Iterator[Session]:
     dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
-    recipe, given = recipe or recipe_for(settings), Settings(**settings.algorithm())
+    recipe, given = recipe or complete_recipe(settings), Settings(**settings.algorithm())
     _check_request(dataset, settings, location)
     with ExitStack() as stack:
         settings, cores = with_borrowed_cluster(settings, stack), usable_cores(settings.n_jobs)

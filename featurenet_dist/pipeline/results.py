@@ -96,6 +96,7 @@ def publish(run: "Run", fit: Fitted | Finished, engine: Engine | None, records: 
     """Make `fit` the run's model. The old model is whole until the new one is."""
     provenance, folder = fit.provenance, store_model(run, fit.model)
     record = provenance.record(fit.model.settings) | {"model": folder, "supervised": fit.model.supervised}
+    record |= {"joins_batches": fit.model.placer.joins_batches, "adjusted": bool(fit.model.adjustments)}
     run.update(
         records | {"data": {"digest": provenance.digest}, "train": record},
         n_rows=len(fit.features),

@@ -15,7 +15,8 @@ from featurenet_dist.job import Job
 from featurenet_dist.pipeline.jobs import Session, Source, open_session
 from featurenet_dist.pipeline.places import open_for_writing
 from featurenet_dist.pipeline.results import Fitted, Provenance, finished
-from featurenet_dist.recipes import recipe_for, stop_at_graph, takes_landmarks
+from featurenet_dist.recipe_options import complete_recipe
+from featurenet_dist.recipes import stop_at_graph, takes_landmarks
 from featurenet_dist.settings import Settings
 from featurenet_dist.staged import StagedRows, keep_rows
 from featurenet_dist.steps.node2vec import Walks, store_walks
@@ -57,15 +58,21 @@ def walk(location: Any, changes: Mapping[str, Any]) -> "Record":
 
 
 def train(location: Any, changes: Mapping[str, Any]) -> Fitted:
-    """Finish a run that has a graph. A saved or supervised model that would not change is returned as it is."""
+    """Finish a run that has a graph. A model that needs its data and would not change is returned as it is."""
     from featurenet_dist.store.run import read_run
 
     run = read_run(location)
     model = run.record("train")
-    if model and (run.is_saved_model or model["supervised"]):
+    needs_data = model and (model.get("joins_batches") or model.get("adjusted"))
+    if model and (run.is_saved_model or model["supervised"] or needs_data):
         given = Settings(**model["given"])
         if given.replace(**changes).algorithm() == given.algorithm():
             return Fitted.load(location)
+    if needs_data:
+        raise InputError(
+            f"{location} joins batches or is aligned to another model, and training it again needs the data. "
+            "Repeat its `featurenet embed` command with the new settings."
+        )
     with _resumed(location, changes, "walk") as session:
         assert session.run is not None
         if any((session.run.record(stage) or {}).get("supervised") for stage in ("graph", "train")):
@@ -101,7 +108,7 @@ def _resumed(location: Any, changes: Mapping[str, Any], latest: str) -> Iterator
         outline = load_value(run.work, f"{record['work']}/value")
         rows = CheckedRows(outline, outline.copy and StagedRows(outline.copy))
         data = Data(rows, provenance.digest, row_names=provenance.rows["names"], notes=provenance.notes)
-        session = Session(Job(engine, run.work), data, provenance, recipe_for(settings), run)
+        session = Session(Job(engine, run.work), data, provenance, complete_recipe(settings), run)
         try:
             if fingerprint(stop_at_graph(session.recipe, session.job, data, settings)[0]) != record["graph"]:
                 raise _needs_data(run.location)

@@ -11,8 +11,7 @@ from featurenet_dist.atomic import replacing
 from featurenet_dist.batches.confounding import CONFOUNDED, association
 from featurenet_dist.budget import require_memory
 from featurenet_dist.communities.columns import Markers, marking_columns
-from featurenet_dist.communities.partition import one_community, partition
-from featurenet_dist.communities.structure import has_structure
+from featurenet_dist.communities.partition import communities_in
 from featurenet_dist.errors import InputError
 from featurenet_dist.io.outputs import REPORT, check_destination
 from featurenet_dist.progress import log
@@ -45,6 +44,7 @@ def write_report(
     target: Any = None,
     groups: Any = None,
     batch: Any = None,
+    batch_removed: bool = False,
     sheet: Any = None,
     X: Any = None,
     column_names: Sequence[Any] | None = None,
@@ -69,10 +69,8 @@ def write_report(
     with replacing(path) as temporary:  # first, so that a missing folder is found before the work
         log.info("Drawing the map and finding communities")
         positions = map_rows(features, seed, settings.n_jobs)
-        if table is None or has_structure(table, seed=seed):
-            communities = partition(features, seed=seed, threads=usable_cores(settings.n_jobs))
-        else:
-            communities = one_community(features)
+        joined = batches.codes if batch_removed and batches.names else None
+        communities = communities_in(features, table, joined, seed=seed, threads=usable_cores(settings.n_jobs))
         found = Classes.of_communities(communities.labels)
         markers = None if table is None else marking_columns(table, communities.labels, seed=seed)
         links, degree = ClassLinks.count(graph, classes), degrees(graph)

@@ -1,6 +1,7 @@
 """How the default recipe gives a row its features. Training rows and new rows take the same path."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from featurenet_dist.model import (
 from featurenet_dist.rows import Rows
 from featurenet_dist.steps.blend import Blend
 from featurenet_dist.steps.head import LinearHead
+from featurenet_dist.steps.joining import JoinedView
 from featurenet_dist.steps.neighbors import NeighborLists
 from featurenet_dist.steps.rules import PLACED_AMONG
 from featurenet_dist.steps.views import Components, View
@@ -69,6 +71,18 @@ class DefaultPlacer(Placer):
     @property
     def supervised(self) -> bool:
         return self.head is not None
+
+    @property
+    def joins_batches(self) -> bool:
+        return isinstance(self.view, JoinedView)
+
+    def for_batches(self, rows: Rows, batch: Any) -> "DefaultPlacer":
+        assert isinstance(self.view, JoinedView)
+        return replace(self, view=self.view.for_batches(rows, batch))
+
+    @property
+    def notes(self) -> list[str]:
+        return self.view.notes if isinstance(self.view, JoinedView) else []
 
     @property
     def recall(self) -> float | None:
