@@ -144,7 +144,7 @@ def _write_extras(args: argparse.Namespace, data: "Dataset", fit: "Finished", se
     if args.report:
         from featurenet_dist.report import write_report
 
-        rows: dict[str, Any] = {role: getattr(data, role) for role in ("labels", "groups", "batch")}
+        rows: dict[str, Any] = {role: getattr(data, role) for role in ("labels", "target", "groups", "batch")}
         rows["names"] = data.row_names
         fitted = {
             "features": fit.features.gather(),

@@ -67,6 +67,8 @@ def run(args: argparse.Namespace) -> None:
     _check_flags(args, embeds, from_run)
     scoring.check_results(args)
     data = scoring.read_scorable(args)
+    if from_run:
+        _check_run(args, data)
     if data.target is not None and (args.supervised or args.cluster):
         raise InputError("--supervised and --cluster need classes. To learn a target, use `featurenet fit --target`.")
     design = scoring.read_design(args, data, settings.random_state)
@@ -91,11 +93,9 @@ def _check_flags(args: argparse.Namespace, embeds: bool, from_run: bool) -> None
         raise InputError("--cluster scores the features of one file, made without labels. Leave out one of the flags.")
     if from_run and (embeds or args.test):
         raise InputError(f"{args.data} is a finished run, which is scored as it is. To embed or test, give its data.")
-    if from_run:
-        _check_run(args)
 
 
-def _check_run(args: argparse.Namespace) -> None:
+def _check_run(args: argparse.Namespace, data: "Dataset") -> None:
     from featurenet_dist.cli.exports import check_beside_model
     from featurenet_dist.pipeline.results import stored_model
     from featurenet_dist.store.run import read_run
@@ -103,7 +103,7 @@ def _check_run(args: argparse.Namespace) -> None:
     run = read_run(args.data)
     for path in filter(None, (args.predictions, args.plot)):
         check_beside_model(path, run, args)
-    scoring.refuse_fitted_column(args.labels or args.target, stored_model(run).column_names)
+    scoring.refuse_fitted_column(args.labels or args.target, data, stored_model(run).column_names)
 
 
 def _score(

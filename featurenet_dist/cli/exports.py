@@ -88,7 +88,8 @@ def summarise(
     n, d = features.shape
     result = {"n_samples": n, "n_components": d, "output": args.output, "supervised": supervised, "notes": data.notes}
     noun = "supervised features" if supervised else "features"
-    written = [f"{n} samples × {d} {noun} to {args.output or details['run']}"]
+    place = args.output or details.get("run")
+    written = [f"{n} samples × {d} {noun} to {place}"] if place else []
     if args.output and details.get("run"):
         written.append(f"the model to {details['run']}")
     written += [f"the {name} to {details[name]}" for name in ("edges", "report") if details.get(name)]

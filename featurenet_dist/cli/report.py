@@ -63,12 +63,21 @@ def run(args: argparse.Namespace) -> None:
     )
     for note in summary["notes"]:
         log.warning("%s", note)
-    scores = [f"{method} f1_micro  {score['f1_micro']:.3f}" for method, score in summary["scores"].items()]
+    scores = [f"{method} {_figure(score)}" for method, score in summary["scores"].items()]
     if args.search and scores:
         scores.append("Settings that a search chose on these labels score a little high. Publish its estimate.")
     print_result(
         args, {"report": args.output, **summary}, "\n".join([summary["conclusion"], *scores, f"Wrote {args.output}"])
     )
+
+
+def _figure(score: dict[str, Any]) -> str:
+    if "r2" in score:
+        return f"r2  {score['r2']:.3f}"
+    beside = f"the majority class gives {score['majority_rate']:.3f}"
+    if score["unseen_batches"]:
+        beside += f"; on unseen batches {score['unseen_batches']['f1_micro']:.3f}"
+    return f"f1_micro  {score['f1_micro']:.3f}  ({beside})"
 
 
 def _read_trials(path: Path) -> Any:

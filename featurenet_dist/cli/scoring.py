@@ -96,12 +96,17 @@ def _refuse_label_as_feature(data: "Dataset") -> None:
     )
 
 
-def refuse_fitted_column(wanted: str | None, fitted_columns: Sequence[str] | None) -> None:
-    """Refuse labels, given as FILE:COLUMN, whose column was one of a run's features."""
-    from featurenet_dist.io.label_files import file_of
+def refuse_fitted_column(wanted: str | None, data: "Dataset", fitted_columns: Sequence[str] | None) -> None:
+    """Refuse labels from a file, if a column of the same name was one of a run's features."""
+    import numpy as np
 
-    column = wanted.rpartition(":")[2] if wanted and file_of(wanted) else ""
-    if column and column.casefold() in {name.casefold() for name in fitted_columns or ()}:
+    from featurenet_dist.io.label_files import column_of
+
+    outcome = data.labels if data.target is None else data.target
+    headings = [heading for heading, values in data.sheet.items() if np.array_equal(values, np.asarray(outcome))]
+    fitted = {name.casefold() for name in fitted_columns or ()}
+    named = filter(None, [wanted and column_of(wanted), *headings])
+    if column := next((name for name in named if name.casefold() in fitted), None):
         raise InputError(
             f"The run used the column {column!r} as a feature, which would give the answer away. "
             "Embed the data again with these flags."

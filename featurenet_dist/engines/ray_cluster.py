@@ -1,4 +1,4 @@
-"""Start a quiet, authenticated Ray, or find a running one, and connect this process to it."""
+"""Use the caller's Ray, join a running one, or start one that is quiet and authenticated."""
 
 import faulthandler
 import logging
@@ -53,7 +53,9 @@ class RaySession:
     dashboard_url: str | None
     #: Tells where the dashboard's token is, without showing it.
     login_hint: str
-    #: Each walk actor and its node's id. They stay warm for as long as the session lasts.
+    #: The most cores that the caller lets a job take on a cluster of their own.
+    most_cpus: int | None = None
+    #: Each walk actor and its node's id. Each reserves a core, so they stay warm only where no other job can want it.
     actors: dict[Any, str] = field(default_factory=dict)
 
     def stream(
@@ -61,7 +63,23 @@ class RaySession:
     ) -> Generator[Result, None, None]:
         from featurenet_dist.engines.ray_stream import stream  # imports Ray, which must wait for the session
 
-        return stream(self.actors, task, share, items, on_each_node)
+        try:
+            yield from stream(self.actors, task, share, items, on_each_node, not self.local, self.most_cpus)
+        finally:
+            if not self.local:
+                self.release_actors()
+
+    def job_page(self) -> str:
+        """Where the dashboard lists this process's tasks."""
+        import ray
+
+        return f"{self.dashboard_url}/#/jobs/{ray.get_runtime_context().get_job_id()}"
+
+    def release_actors(self) -> None:
+        import ray
+
+        while self.actors and ray.is_initialized():
+            ray.kill(self.actors.popitem()[0])
 
 
 _open_sessions: list[RaySession] = []
@@ -69,7 +87,7 @@ _open_sessions: list[RaySession] = []
 
 @contextmanager
 def ray_session(settings: Settings, dashboard: bool = False) -> Iterator[RaySession]:
-    """Connect to the Ray at `settings.ray`, or to a local one that lasts as long as the block.
+    """The caller's own Ray, which is left running; or the one at `settings.ray`; or a local one for this block.
 
     A process has one connection, so a session opened inside another is the same session.
     """
@@ -79,7 +97,8 @@ def ray_session(settings: Settings, dashboard: bool = False) -> Iterator[RaySess
         yield _open_sessions[0]
         return
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        raise ClusterError("This process is already connected to another Ray. Call ray.shutdown() first.")
+        yield _callers_session(settings)
+        return
     with ExitStack() as stack:
         session = _join(stack, settings.ray) if settings.ray else _start(stack, settings, dashboard)
         _open_sessions.append(session)
@@ -96,6 +115,22 @@ def ray_service(folder: Path, token: str, host: str, **options: Any) -> Service:
 
 def _environment(token: str | None) -> dict[str, str]:
     return SAFEGUARDS | ({"RAY_AUTH_TOKEN": token} if token else {})
+
+
+def _callers_session(settings: Settings) -> RaySession:
+    import ray
+    from ray._private.worker import get_dashboard_url
+
+    if ray.util.client.ray.is_connected():
+        raise ClusterError("A ray:// client cannot carry this job. Run it on a node, as `ray job submit` does.")
+    address = ray.get_runtime_context().gcs_address
+    if settings.ray:
+        host, port = split_address(settings.ray, RAY_PORT)
+        if f"{reach(host, port, 'Ray')[1]}:{port}" != address:
+            raise ClusterError(f"This process is connected to another Ray, at {address}. Leave out ray= to use that.")
+    cpus, page = int(ray.cluster_resources().get("CPU", 0)), get_dashboard_url()
+    most_cpus = settings.n_jobs if settings.n_jobs > 0 else None
+    return RaySession(address, False, cpus, f"http://{page}" if page else None, "", most_cpus)
 
 
 def _start(stack: ExitStack, settings: Settings, dashboard: bool) -> RaySession:

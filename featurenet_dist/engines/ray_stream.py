@@ -12,6 +12,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from featurenet_dist.errors import ClusterError
+from featurenet_dist.progress import log
 from featurenet_dist.tasks import Arrays, Item, Result, Sharing
 
 #: One trainer consumes every shard, and more actors than this would only wait for it.
@@ -20,6 +21,8 @@ AHEAD_PER_ACTOR = 2
 #: After this long, an idle actor is given the awaited item as well.
 SECONDS_BEFORE_BACKUP = 5.0
 MOST_FAILURES = 4
+#: Once one actor has started on a shared cluster, work waits this long for the others, whose cores may be taken.
+SECONDS_FOR_OTHERS = 1.0
 
 Job = tuple[Callable[[Arrays, Any], Any], Arrays]
 
@@ -30,6 +33,12 @@ class Walker:
     def __init__(self) -> None:
         if hasattr(os, "nice"):
             os.nice(10)  # on the trainer's machine, the trainer goes first
+
+    def __repr__(self) -> str:
+        return "FeatureNet walks"
+
+    def ready(self) -> None:
+        """Returns once the actor has been given a core."""
 
     def run(self, job: Job, item: Any) -> Any:
         task, shared = job
@@ -50,12 +59,14 @@ def stream(
     share: Sharing,
     items: Sequence[Item],
     on_each_node: bool,
+    shared_cluster: bool,
+    most_actors: int | None,
 ) -> Generator[Result, None, None]:
     """See `tasks.Engine.stream`. Actors map the shared arrays, read-only, from their node's object store.
 
     With `on_each_node` all nodes make those arrays at once, which is quicker than this one making and sending them.
     """
-    pool = _Pool(actors, partial(_make_job, task, share), on_each_node)
+    pool = _Pool(actors, partial(_make_job, task, share), on_each_node, shared_cluster, most_actors or MOST_ACTORS)
     window: deque[_Request] = deque()
     try:
         for item in items:
@@ -73,7 +84,7 @@ def _make_job(task: Callable[[Arrays, Any], Any], share: Sharing, threads: int) 
     return task, dict(share(threads))
 
 
-@ray.remote(num_cpus=0)
+@ray.remote(num_cpus=0)  # it runs on the cores that the waiting actors hold
 def _on_node(make_job: Callable[[int], Job], threads: int) -> Job:
     return make_job(threads)
 
@@ -81,17 +92,27 @@ def _on_node(make_job: Callable[[int], Job], threads: int) -> Job:
 class _Pool:
     """The session's actors at work on one job."""
 
-    def __init__(self, actors: dict[Any, str], make_job: Callable[[int], Job], on_each_node: bool) -> None:
+    def __init__(
+        self,
+        actors: dict[Any, str],
+        make_job: Callable[[int], Job],
+        on_each_node: bool,
+        shared_cluster: bool,
+        most_actors: int,
+    ) -> None:
         self.actors, self._make_job, self._on_each_node = actors, make_job, on_each_node
         #: Where each node's actors find the job.
         self.jobs: dict[str, Any] = {}
         self._running: dict[Any, Any] = {}
         self._overdue: set[Any] = set()
+        self._shared_cluster, self._most_actors = shared_cluster, min(most_actors, MOST_ACTORS)
+        #: On a shared cluster, each actor that may still be waiting for a core, by the call that ends once it has one.
+        self._starting: dict[Any, Any] = {}
         self._staff()
 
     def submit(self, request: _Request, actor: Any = None) -> None:
         loads, stalled = self._loads(), self._stalled()
-        actor = actor or min(self.actors, key=lambda actor: (actor in stalled, loads[actor]))
+        actor = actor or min(self._started(), key=lambda actor: (actor in stalled, loads[actor]))
         reference = actor.run.remote(self.jobs[self.actors[actor]], request.item)
         request.attempts[reference] = self._running[reference] = actor
 
@@ -114,7 +135,7 @@ class _Pool:
     def _back_up(self, request: _Request) -> None:
         self._overdue.update(request.attempts)
         loads = self._loads()
-        idle = [actor for actor in self.actors if not loads[actor] and actor not in request.attempts.values()]
+        idle = [actor for actor in self._started() if not loads[actor] and actor not in request.attempts.values()]
         if idle:
             self.submit(request, idle[0])
 
@@ -131,6 +152,20 @@ class _Pool:
         self._staff()
         if not request.attempts:
             self.submit(request)
+
+    def _started(self) -> list[Any]:
+        """The actors that have a core. Waits for one, if other jobs hold them all."""
+        if self._starting:
+            calls, patience = list(self._starting), 0.0
+            if self.actors.keys() <= set(self._starting.values()):
+                if not ray.wait(calls, timeout=SECONDS_BEFORE_BACKUP)[0]:
+                    log.info("Waiting for a free core on the Ray cluster.")
+                    ray.wait(calls)
+                patience = SECONDS_FOR_OTHERS
+            for call in ray.wait(calls, num_returns=len(calls), timeout=patience)[0]:
+                del self._starting[call]
+        waiting = set(self._starting.values())
+        return [actor for actor in self.actors if actor not in waiting] or self._started()
 
     def _stalled(self) -> set[Any]:
         self._overdue &= self._running.keys()
@@ -151,9 +186,11 @@ class _Pool:
             del self.actors[actor]
         present = Counter(self.actors.values())
         places = sorted((rank, node) for node, count in cores.items() for rank in range(present[node], count))
-        for _, node in places[: MOST_ACTORS - len(self.actors)]:
-            # They claim no CPU, so that idle ones keep neither a search nor another job waiting.
-            self.actors[ray.remote(Walker).options(num_cpus=0, scheduling_strategy=_on(node)).remote()] = node
+        for _, node in places[: self._most_actors - len(self.actors)]:
+            walker: Any = ray.remote(Walker).options(num_cpus=1, scheduling_strategy=_on(node)).remote()
+            self.actors[walker] = node
+            if self._shared_cluster:
+                self._starting[walker.ready.remote()] = walker
         if not self.actors:
             raise ClusterError("No node of the Ray cluster has a core to offer. Add one with `featurenet node --join`.")
         self._supply(cores)

@@ -37,10 +37,6 @@ def fit_margins(train: Block, classes: np.ndarray, test: Block, C: Sequence[floa
     return margins
 
 
-def fit_predict(train: Block, classes: np.ndarray, test: Block, C: Sequence[float]) -> np.ndarray:
-    return fit_margins(train, classes, test, C, int(classes.max()) + 1).argmax(axis=-1)
-
-
 def probabilities_of(margins: np.ndarray) -> np.ndarray:
     """Each class's probability against the rest, scaled so that a row's add up to 1."""
     against_rest = 1 / (1 + np.exp(np.minimum(-margins.astype(np.float64), 700)))

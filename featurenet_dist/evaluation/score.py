@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.evaluation.design import PAPER_C, Cohort, Design, as_samples, check_length, rising
-from featurenet_dist.evaluation.folds import encode_cohorts, fold_scores, out_of_fold
+from featurenet_dist.evaluation.design import PAPER_C, Cohort, Design, as_samples, rising
 from featurenet_dist.evaluation.multilabel import MULTILABEL_C, evaluate_multilabel, has_label_sets
 from featurenet_dist.evaluation.validation import score_cohort, score_features, score_refitting
-
-__all__ = ["PAPER_C", "check_length", "encode_cohorts", "fold_scores", "out_of_fold", "rising"]
 
 
 def evaluate(

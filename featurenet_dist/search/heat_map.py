@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 
 MAX_CELLS_WITH_NUMBERS = 120
+#: The first of these that a table has is what its search maximised.
+FIGURE_NAMES = {"r2": "R²", "auc": "AUC", "balanced_accuracy": "balanced accuracy", "f1_micro": "F1-micro"}
 
 
 def plot_heat_map(trials: Any, ax: Any) -> Any:
-    """Draw the best F1-micro at each K and τ of a table of trials. A cell that was not scored stays blank."""
-    best = trials.groupby(["k", "tau"])["f1_micro"].max().unstack()
+    """Draw the best score at each K and τ of a table of trials. A cell that was not scored stays blank."""
+    figure = next(name for name in FIGURE_NAMES if name in trials)
+    best = trials.groupby(["k", "tau"])[figure].max().unstack()
     image = ax.imshow(best.to_numpy(float), origin="lower", aspect="auto", cmap="RdYlBu_r")
-    ax.set_xticks(range(best.shape[1]), [f"{tau:g}" for tau in best.columns])
+    ax.set_xticks(range(best.shape[1]), [f"{tau:.3g}" for tau in best.columns])
     ax.set_yticks(range(best.shape[0]), [f"{k:g}" for k in best.index])
     ax.set(xlabel="threshold τ", ylabel="density K")
-    ax.figure.colorbar(image, ax=ax, label="best F1-micro (tuned, so optimistic)")
+    ax.figure.colorbar(image, ax=ax, label=f"best {FIGURE_NAMES[figure]} (tuned, so optimistic)")
     if best.size <= MAX_CELLS_WITH_NUMBERS:
         for row, column in np.argwhere(best.notna()):
             value = best.iat[row, column]

@@ -14,13 +14,13 @@ from featurenet_dist import __version__
 from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.pipeline import data_digest
-from featurenet_dist.search.objective import Outcome
+from featurenet_dist.search.nested import Judge, Outcome
 from featurenet_dist.search.space import Space
 from featurenet_dist.settings import Settings
 from featurenet_dist.store.folders import open_folder
 from featurenet_dist.store.lease import leased
 
-FORMAT = 1
+FORMAT = 2
 IDENTITY, OUTCOMES = "search.json", "outcomes.jsonl"
 
 
@@ -45,15 +45,20 @@ class Journal:
         self.outcomes.update(outcomes)
 
 
-def identify(X: Any, classes: np.ndarray, folds: np.ndarray, space: Space) -> dict[str, Any]:
+def identify(X: Any, judge: Judge, space: Space) -> dict[str, Any]:
     """Everything that decides an outcome. The budget and the resources do not."""
+    design = judge.design
+    groups = design.folds if design.groups is None else design.groups
+    rows = np.stack([design.outcome, design.folds, groups]).astype("<f8")
     return {
         "format": FORMAT,
         "version of featurenet": __version__,
         "data": data_digest(X),
         **space.settings.algorithm(),
         **{name: list(values) for name, values in (space.axes | {"C": space.C}).items()},
-        "labels, groups or folds": hashlib.sha256(np.stack([classes, folds]).astype("<i8").tobytes()).hexdigest(),
+        "labels, groups or folds": hashlib.sha256(rows.tobytes()).hexdigest(),
+        "scoring": judge.criterion,
+        "whether a scheduler or a search algorithm is given": len(judge.views) == 1,
     }
 
 

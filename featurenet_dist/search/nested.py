@@ -2,42 +2,134 @@
 
 The folds are dealt into parts. Each part has a view of the search that never sees its labels, not even as a
 classifier's training rows. That view picks a winner from the other parts, and the winner is then scored on the part.
+View 0 is the search proper, which has every label, and view i is blind to part i - 1.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
+from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import InputError
-from featurenet_dist.evaluation.logistic import fit_predict
+from featurenet_dist.evaluation.design import Design
+from featurenet_dist.evaluation.intervals import Draws
+from featurenet_dist.evaluation.predictions import Predictions
+from featurenet_dist.evaluation.results import summarise
+from featurenet_dist.evaluation.validation import fit_outputs, out_of_fold
 from featurenet_dist.rows import UNLABELLED
+from featurenet_dist.search.criteria import answers_of, row_shares
 
 MAX_PARTS = 5
+ALL_LABELS = 0
+CLASS_FIGURES = ("f1_micro", "f1_macro", "f1_micro_std", "f1_macro_std")
+TARGET_FIGURES = ("r2", "rmse")
 
 
-def make_parts(folds: np.ndarray) -> np.ndarray:
-    if folds.max() < 2:
-        raise InputError("A search needs at least 3 folds: to train, to choose and to test. Give more rows or groups.")
-    return np.where(folds == UNLABELLED, UNLABELLED, folds % MAX_PARTS)
+@dataclass(frozen=True)
+class Outcome:
+    """Of one embedding. A failed one has only its `error`."""
+
+    #: For each C, its value and figures, with every label in sight.
+    scores: list[dict[str, float]] = field(default_factory=list)
+    #: For each view: the criterion at the best C, that C's place in the list, and the standard error of the
+    #: difference from the untuned embedding.
+    values: list[float] = field(default_factory=list)
+    choices: list[int] = field(default_factory=list)
+    noise: list[float] = field(default_factory=list)
+    #: For each part, at the C that was chosen without it: the criterion, and the accuracy where there are classes.
+    outer: list[float] = field(default_factory=list)
+    outer_accuracy: list[float] = field(default_factory=list)
+    error: str | None = None
+
+    @property
+    def best(self) -> dict[str, float]:
+        return self.scores[self.choices[ALL_LABELS]]
 
 
-def blind_scores(
-    features: np.ndarray, classes: np.ndarray, parts: np.ndarray, C: Sequence[float], predictions: np.ndarray
-) -> tuple[list[float], list[int]]:
-    """For each part: the best F1-micro among the other parts, and how many of its own rows that C gets right.
+class Judge:
+    """Scores an embedding as each view sees it."""
 
-    `predictions` are the ordinary out-of-fold ones. A classifier trained without two parts serves the views of both.
-    """
-    labelled = parts != UNLABELLED
-    members = [parts == part for part in range(parts.max() + 1)]
-    hits = np.zeros((len(members), len(C)))
-    for a, b in combinations(range(len(members)), 2):
-        test = members[a] | members[b]
-        train = labelled & ~test
-        right = fit_predict(features[train], classes[train], features[test], C) == classes[test]
-        hits[a] += right[:, members[b][test]].sum(axis=1)
-        hits[b] += right[:, members[a][test]].sum(axis=1)
-    inner = hits.max(axis=1) / [np.count_nonzero(labelled & ~rows) for rows in members]
-    chosen = predictions[hits.argmax(axis=1)]
-    return inner.tolist(), [int(np.sum((chosen[part] == classes) & rows)) for part, rows in enumerate(members)]
+    def __init__(self, design: Design, criterion: str, nested: bool) -> None:
+        if design.folds.max() < 2:
+            raise InputError(
+                "A search needs at least 3 folds: to train, to choose and to test. Give more rows or groups."
+            )
+        self.design, self.criterion = design, criterion
+        self._rows = np.flatnonzero(design.folds != UNLABELLED)
+        self._truth, self._parts = design.truth[self._rows], design.folds[self._rows] % MAX_PARTS
+        #: Empty if there is to be no nested estimate.
+        self.part_sizes = np.bincount(self._parts) if nested else np.zeros(0, int)
+        self._seen = [self._parts >= 0, *(self._parts != part for part in range(len(self.part_sizes)))]
+        groups = None if design.groups is None else design.groups[self._rows]
+        self._draws = [Draws(None if groups is None else groups[seen], int(seen.sum())) for seen in self._seen]
+        self._untuned_shares: list[np.ndarray] | None = None
+
+    @property
+    def views(self) -> range:
+        return range(len(self._seen))
+
+    @property
+    def figures(self) -> list[str]:
+        usual = TARGET_FIGURES if self.design.classes is None else CLASS_FIGURES
+        return list(dict.fromkeys([*usual, self.criterion]))
+
+    def score_untuned(self, features: np.ndarray, threads: int) -> Outcome:
+        """Later embeddings are compared with this one."""
+        outcome, self._untuned_shares = self._score(features, threads)
+        return outcome
+
+    def score(self, features: np.ndarray, threads: int) -> Outcome:
+        return self._score(features, threads)[0]
+
+    def _score(self, features: np.ndarray, threads: int) -> tuple[Outcome, list[np.ndarray]]:
+        outputs = out_of_fold(features, self.design, threads)[:, self._rows]
+        with serial_blas():
+            answers = [answers_of(self.criterion, outputs), *self._blind_answers(features[self._rows])]
+        shares = [
+            row_shares(self.criterion, own, self._truth[seen]) for own, seen in zip(answers, self._seen, strict=True)
+        ]
+        choices = [int(own.mean(axis=1).round(12).argmax()) for own in shares]
+        chosen = [own[choice] for own, choice in zip(shares, choices, strict=True)]
+        predicted = outputs[..., 0] if self.design.classes is None else outputs.argmax(axis=-1)
+
+        def on_own_parts(of_rows: np.ndarray) -> list[float]:
+            return [float(of_rows[choice, self._parts == part].mean()) for part, choice in enumerate(choices[1:])]
+
+        outcome = Outcome(
+            scores=[self._figures(*at_C) for at_C in zip(self.design.C, predicted, shares[ALL_LABELS], strict=True)],
+            values=[float(own.mean()) for own in chosen],
+            choices=choices,
+            noise=[self._noise(view, own) for view, own in enumerate(chosen)],
+            outer=on_own_parts(shares[ALL_LABELS]),
+            outer_accuracy=[] if self.design.classes is None else on_own_parts(predicted == self._truth),
+        )
+        return outcome, chosen
+
+    def _blind_answers(self, features: np.ndarray) -> list[np.ndarray]:
+        """For each part, the answers for the other parts' rows. A model trained without two parts serves both."""
+        n_parts, parts = len(self.part_sizes), self._parts
+        pieces: list[list[np.ndarray]] = [[] for _ in range(n_parts)]
+        for a, b in combinations(range(n_parts), 2):
+            test = (parts == a) | (parts == b)
+            outputs = fit_outputs(features[~test], self._truth[~test], features[test], self.design)
+            answers = answers_of(self.criterion, outputs)
+            pieces[a].append(answers[:, parts[test] == b])
+            pieces[b].append(answers[:, parts[test] == a])
+        # Each view's pieces lie in the order of their parts, and go back into the order of the rows.
+        places = [np.argsort(np.argsort(parts[seen], kind="stable")) for seen in self._seen[1:]]
+        return [np.concatenate(own, axis=1)[:, place] for own, place in zip(pieces, places, strict=True)]
+
+    def _figures(self, C: float, predicted: np.ndarray, shares: np.ndarray) -> dict[str, Any]:
+        score = summarise(
+            Predictions(self._truth, predicted, self.design.folds[self._rows], None, self.design.classes), C
+        )
+        usual = TARGET_FIGURES if self.design.classes is None else CLASS_FIGURES
+        return {"C": C, self.criterion: float(shares.mean())} | {name: getattr(score, name) for name in usual}
+
+    def _noise(self, view: int, shares: np.ndarray) -> float:
+        if self._untuned_shares is None:
+            return 0.0
+        gains = shares - self._untuned_shares[view]
+        return self._draws[view].variance((gains - gains.mean()) / len(gains)) ** 0.5

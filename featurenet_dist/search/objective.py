@@ -2,46 +2,21 @@
 
 import json
 import pickle
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.errors import BudgetError
-from featurenet_dist.evaluation.score import fold_scores, out_of_fold
 from featurenet_dist.progress import log
-from featurenet_dist.search.nested import blind_scores, make_parts
+from featurenet_dist.search.nested import Judge, Outcome
 from featurenet_dist.search.space import Params, Space, combinations
 from featurenet_dist.search.sweep import LATE_SETTINGS, Sweep
 from featurenet_dist.settings import format_size
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Of one embedding. A failed one has only its `error`."""
-
-    #: `Score.as_dict()` for each C.
-    scores: list[dict[str, Any]] = field(default_factory=list)
-    #: The two lists of `nested.blind_scores`.
-    inner: list[float] = field(default_factory=list)
-    outer_hits: list[int] = field(default_factory=list)
-    error: str | None = None
-
-    @property
-    def best(self) -> dict[str, Any]:
-        return max(self.scores, key=lambda score: round(score["f1_micro"], 12))
-
-    def seen_by(self, view: int | None) -> float:
-        """The F1-micro that a view goes by. View None has every label, and view i lacks those of part i."""
-        return self.best["f1_micro"] if view is None else self.inner[view]
-
-
 class Objective:
     """Holds the correlations, which are computed once here, and is copied to each worker."""
 
-    def __init__(self, X: Any, classes: np.ndarray, folds: np.ndarray, space: Space, max_bytes: float) -> None:
-        self.classes, self.folds, self.parts, self.C = classes, folds, make_parts(folds), space.C
+    def __init__(self, X: Any, judge: Judge, space: Space, max_bytes: float) -> None:
+        self.judge = judge
         shaping = {name: values for name, values in space.axes.items() if name not in LATE_SETTINGS}
         self._shaping = tuple(shaping)
         shapes = combinations(shaping)
@@ -63,13 +38,9 @@ class Objective:
             if params["tau"] in refusals:
                 raise BudgetError(refusals[params["tau"]])
             features = sweep.embed(threads=threads, **{n: v for n, v in params.items() if n not in self._shaping})
-            predictions = out_of_fold(features, self.classes, self.folds, self.C, threads)
-            with serial_blas():
-                inner, outer_hits = blind_scores(features, self.classes, self.parts, self.C, predictions)
+            return self.judge.score(features, threads)
         except Exception as error:  # one bad setting must not end the search
             return Outcome(error=f"{type(error).__name__}: {error}")
-        scores = fold_scores(predictions, self.classes, self.folds, self.C)
-        return Outcome([score.as_dict() for score in scores], inner, outer_hits)
 
     def _shape(self, params: Params) -> tuple[Any, ...]:
         return tuple(params[name] for name in self._shaping)

@@ -5,11 +5,14 @@ from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 
-from featurenet_dist.search import strategies
 from featurenet_dist.search.journal import Journal
-from featurenet_dist.search.objective import Objective, Outcome
-from featurenet_dist.search.space import Params, Space
-from featurenet_dist.search.strategies import Batch, Strategy
+from featurenet_dist.search.nested import Outcome
+from featurenet_dist.search.objective import Objective
+from featurenet_dist.search.space import Params
+from featurenet_dist.search.strategies import Batch, Plan, Strategy
+
+#: Of an embedding that a scheduler did without.
+STOPPED = Outcome(error="A scheduler stopped its trial.")
 
 
 @dataclass
@@ -30,26 +33,35 @@ class Planner:
     The views mostly want the same embeddings, and each is made once. A grid is the same for all of them.
     """
 
-    def __init__(self, space: Space, objective: Objective, journal: Journal, n_trials: int | None) -> None:
+    def __init__(self, objective: Objective, journal: Journal, plan: Strategy | Plan) -> None:
         self._objective, self._journal = objective, journal
         self._handed_out: set[str] = set()
-        views = [None, *range(objective.parts.max() + 1)]
-        if n_trials is None:
-            self._views = dict.fromkeys(views, _Line(strategies.grid(space)))
+        views = objective.judge.views
+        if callable(plan):
+            self._views = [_Line(plan(objective.key, partial(self._score, view))) for view in views]
         else:
-            self._views = {
-                view: _Line(strategies.budgeted(space, n_trials, objective.key, partial(self._score, view)))
-                for view in views
-            }
-        self._lines = [self._views[None]] if n_trials is None else list(self._views.values())
+            self._views = [_Line(plan)] * len(views)
+        self._lines = self._views if callable(plan) else self._views[:1]
+
+    def record(self, params: Params, outcome: Outcome) -> None:
+        """Keep the first outcome of each embedding."""
+        if not self.has_outcome(params):
+            self._journal.add({self._objective.key(params): outcome})
+
+    def has_outcome(self, params: Params) -> bool:
+        return self._objective.key(params) in self._journal.outcomes
+
+    def adopt(self, params: Params) -> None:
+        """Count an embedding that someone else's search algorithm asked for."""
+        self._lines[0].requested.append((self._objective.key(params), params))
 
     def finished(self) -> bool:
         for line in self._lines:
             self._advance(line)
         return all(line.finished for line in self._lines)
 
-    def next_batch(self, limit: int) -> dict[str, Params]:
-        """Up to `limit` embeddings of one graph, by key. Empty if what comes next depends on running trials."""
+    def next_batch(self, limit: int) -> Batch:
+        """Up to `limit` embeddings of one graph. Empty if what comes next depends on running trials."""
         # The view that is furthest behind goes first, so that none is left to finish alone.
         for line in sorted(self._lines, key=lambda line: len(line.requested)):
             self._advance(line)
@@ -60,15 +72,18 @@ class Planner:
                     line.to_hand_out.appendleft(batch)
                 if keys:
                     self._handed_out.update(keys[:limit])
-                    return {key: batch[key] for key in keys[:limit]}
-        return {}
+                    return [batch[key] for key in keys[:limit]]
+        return []
 
-    def results(self, *views: int | None) -> list[tuple[Params, Outcome]]:
+    def results(self, *views: int) -> list[tuple[Params, Outcome]]:
         """What these views (by default all) asked for and has an outcome, in the order of the settings."""
         lines = [self._views[view] for view in views] or self._lines
         outcomes = self._journal.outcomes
         found = {
-            tuple(p.values()): (p, outcomes[key]) for line in lines for key, p in line.requested if key in outcomes
+            tuple(p.values()): (p, outcomes[key])
+            for line in lines
+            for key, p in line.requested
+            if outcomes.get(key, STOPPED) is not STOPPED
         }
         return [found[values] for values in sorted(found)]
 
@@ -86,6 +101,6 @@ class Planner:
                 line.awaited += keyed
                 line.to_hand_out.append(keyed)
 
-    def _score(self, view: int | None, params: Params) -> float:
+    def _score(self, view: int, params: Params) -> float:
         outcome = self._journal.outcomes[self._objective.key(params)]
-        return math.nan if outcome.error else outcome.seen_by(view)
+        return math.nan if outcome.error else outcome.values[view]

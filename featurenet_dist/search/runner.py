@@ -1,32 +1,31 @@
-"""Runs the planner's batches as Ray Tune trials. Import it only inside a Ray session."""
+"""Runs a search as a Ray Tune experiment in its folder. Import it only inside a Ray session."""
 
 import json
 import logging
-import math
 import os
-import pickle
 import signal
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.tune.search import Searcher
+from ray.tune.logger import CSVLoggerCallback, JsonLoggerCallback
+from ray.tune.search import ConcurrencyLimiter, Searcher
 
-from featurenet_dist.progress import SECONDS_BETWEEN_LINES, log
+from featurenet_dist.atomic import replacing
+from featurenet_dist.engines.ray_board import Notices
 from featurenet_dist.search.journal import Journal
-from featurenet_dist.search.objective import Outcome
+from featurenet_dist.search.monitor import Monitor
+from featurenet_dist.search.nested import Judge
 from featurenet_dist.search.planner import Planner
-from featurenet_dist.search.space import WALK_AXES, Params
-from featurenet_dist.search.tensorboard import write_trial
-
-#: A report costs a round trip, and a kill loses what was not yet reported.
-SECONDS_BETWEEN_REPORTS = 0.5
+from featurenet_dist.search.request import Request
+from featurenet_dist.search.space import Space
+from featurenet_dist.search.strategies import Batch
+from featurenet_dist.search.tensorboard import forget_running
+from featurenet_dist.search.trial import Brief, FeatureNetTrial, config_of, describe
 
 TUNE_OPTIONS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints banners to stdout
@@ -34,108 +33,124 @@ TUNE_OPTIONS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "0",
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
-    # The journal takes the place of Tune's own logs and snapshots, which are pickles.
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # its TensorBoard logger would list every trial a second time
 }
-
-
-class FeatureNetTrial(tune.Trainable):
-    """A few walks on one graph. The actor, with its correlations and warm kernels, is reused for later trials."""
-
-    def setup(self, config: dict[str, Any], objective: bytes = b"", threads: int = 1) -> None:
-        # From bytes, because Ray would hand over read-only arrays, for which every kernel is compiled again.
-        self._objective, self._threads = pickle.loads(objective), threads
-        self.reset_config(config)
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._waiting, self._deadline = list(json.loads(new_config["batch"]).items()), new_config["deadline"]
-        return True
-
-    def step(self) -> dict[str, Any]:
-        # A trial ends in an empty step, so that its successor is queued by then. Tune would otherwise end the actor.
-        outcomes, done, report_at = {}, not self._waiting, time.monotonic() + SECONDS_BETWEEN_REPORTS
-        while self._waiting and time.monotonic() < report_at:
-            key, params = self._waiting.pop(0)
-            outcome = self._objective.measure(params, self._threads)
-            outcomes[key] = asdict(outcome)
-            result = outcome.error or "C={C:g} f1_micro={f1_micro:.4f}".format(**outcome.best)
-            print(f"{_name(params)} {result}", file=sys.stderr, flush=True)  # the dashboard shows this log
-            if time.time() > self._deadline:
-                self._waiting.clear()
-        return {"outcomes": json.dumps(outcomes), "done": done}
+#: A grid is cut into at least this many trials for each worker, so that they all finish together.
+TRIALS_PER_WORKER = 4
 
 
 class PlannedSearch(Searcher):
-    """Takes trials from the planner, and passes their outcomes to the journal and to TensorBoard."""
+    """Takes trials from the planner."""
 
-    def __init__(self, planner: Planner, journal: Journal, workers: int, batch_size: int, deadline: float) -> None:
+    def __init__(self, planner: Planner, journal: Journal, monitor: Monitor, brief: Brief, workers: int) -> None:
         super().__init__()
-        self._planner, self._journal = planner, journal
-        self._workers, self._batch_size, self._deadline = workers, batch_size, deadline
-        self._batches: dict[str, dict[str, Params]] = {}
-        self._last_line = time.monotonic()
+        self._planner, self._journal, self._monitor = planner, journal, monitor
+        self._brief, self._workers = brief, workers
+        self._batches: dict[str, Batch] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """As for `Monitor`."""
+        return vars(Searcher())
 
     def suggest(self, trial_id: str) -> Any:
-        known = self._journal.outcomes
-        if time.time() > self._deadline and len(known) > self._journal.n_resumed:  # every attempt gets somewhere
+        has_advanced = len(self._journal.outcomes) > self._journal.n_resumed  # every attempt gets somewhere
+        if time.time() > self._brief.deadline and has_advanced:
             return Searcher.FINISHED
-        if sum(any(key not in known for key in batch) for batch in self._batches.values()) >= self._workers:
+        unpaused = [batch for trial, batch in self._batches.items() if trial not in self._monitor.paused]
+        if sum(not self._planner.has_outcome(batch[-1]) for batch in unpaused) >= self._workers:
             return None
-        if not (batch := self._planner.next_batch(self._batch_size)):
+        space = self._brief.space
+        n_trials = 1 if self._brief.scheduled else TRIALS_PER_WORKER * self._workers
+        if not (batch := self._planner.next_batch(-(-space.n_embeddings // n_trials))):
             return Searcher.FINISHED if self._planner.finished() else None
         self._batches[trial_id] = batch
-        return {"batch": json.dumps(batch), "deadline": self._deadline}
-
-    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        self._journal.add({key: Outcome(**fields) for key, fields in json.loads(result["outcomes"]).items()})
-        if time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
-            scores = [outcome.seen_by(None) for outcome in self._journal.outcomes.values() if not outcome.error]
-            log.info("Embeddings scored: %d. Best selection score so far: %.3f", len(scores), max(scores, default=0))
-            self._last_line = time.monotonic()
+        return config_of(batch, space.C)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        batch, known = self._batches.pop(trial_id, {}), self._journal.outcomes
-        if error:
-            failure = Outcome(error="The trial's process died, most likely for lack of memory.")
-            self._journal.add(dict.fromkeys(batch.keys() - known.keys(), failure))
-        if results := [(params, known[key]) for key, params in batch.items() if key in known]:
-            self._announce(trial_id, results)
-
-    def _announce(self, trial_id: str, results: list[tuple[Params, Outcome]]) -> None:
-        name = _name({name: value for name, value in results[0][0].items() if name not in WALK_AXES})
-        if errors := [outcome.error for _, outcome in results if outcome.error]:
-            log.warning("%d embeddings failed at %s. %s", len(errors), name, errors[0])
-        if scored := [(params, outcome.best) for params, outcome in results if not outcome.error]:
-            params, best = max(scored, key=lambda result: result[1]["f1_micro"])
-            metrics = {metric: best[metric] for metric in ("f1_micro", "f1_macro")}
-            write_trial(self._journal.folder, f"{name} {trial_id}", params | {"C": best["C"]}, metrics)
+        self._batches.pop(trial_id, None)
 
 
 def run_trials(
-    planner: Planner,
-    journal: Journal,
-    objective: bytes,
-    workers: int,
-    threads: int,
-    batch_size: int,
-    seconds: float | None,
+    planner: Planner, journal: Journal, judge: Judge, brief: Brief, request: Request, workers: int, shown: bool
 ) -> None:
-    """Return when the planner wants nothing more, or when the embeddings that are running after `seconds` end."""
-    trainable = tune.with_parameters(FeatureNetTrial, objective=objective, threads=threads)
+    """Return when no more trials are wanted, or when the embeddings that are running at the deadline end.
+
+    `shown` says whether Ray has a dashboard to show them on.
+    """
+    folder = journal.folder
+    trainable = tune.with_resources(tune.with_parameters(FeatureNetTrial, brief=brief), {"cpu": brief.threads})
     trainable.__qualname__ = FeatureNetTrial.__name__  # what the dashboard calls its actors
-    searcher = PlannedSearch(planner, journal, workers, batch_size, time.time() + (seconds or math.inf))
-    with tempfile.TemporaryDirectory(prefix="featurenet-tune-") as scratch, _quiet_tune(workers):
-        tune.run(  # not `Tuner`, which pickles the searcher
+    forget_running(folder)
+    with ExitStack() as stack:
+        stack.enter_context(_quiet_tune(workers))
+        stack.callback(_merge_attempts, folder)
+        notices = stack.enter_context(closing(Notices())) if shown else None
+        monitor = Monitor(planner, judge, brief, folder, notices, adopts=request.search_alg is not None)
+        source: dict[str, Any]
+        if request.search_alg is None:
+            source = {"search_alg": PlannedSearch(planner, journal, monitor, brief, workers), "num_samples": -1}
+        else:
+            source = _users_search(request, workers)
+        loggers = [kind() for kind in (JsonLoggerCallback, CSVLoggerCallback) if not request.has_callback(kind)]
+        tune.Tuner(
             trainable,
-            search_alg=searcher,
-            num_samples=-1,
-            resources_per_trial={"cpu": threads},
-            reuse_actors=True,
-            raise_on_failed_trial=False,
-            storage_path=scratch,
-            verbose=0,
-        )
+            param_space={} if request.search_alg is None else _param_space(brief.space),
+            tune_config=tune.TuneConfig(
+                scheduler=request.scheduler,
+                reuse_actors=True,
+                trial_name_creator=_trial_name,
+                trial_dirname_creator=lambda trial: f"trial {_trial_name(trial)}".replace(" ", "_"),
+                **_goal(request, judge.criterion),
+                **source,
+            ),
+            run_config=tune.RunConfig(
+                name=folder.name,
+                storage_path=str(folder.parent),
+                callbacks=[monitor, *loggers, *request.callbacks],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        ).fit()
+
+
+def _trial_name(trial: Any) -> str:
+    return f"{describe({name: value for name, value in trial.config.items() if name != 'C'})} {trial.trial_id}"
+
+
+def _users_search(request: Request, workers: int) -> dict[str, Any]:
+    limit = None if isinstance(request.search_alg, ConcurrencyLimiter) else workers
+    budget = {"num_samples": request.n_trials, "time_budget_s": request.seconds}
+    return {"search_alg": request.search_alg, "max_concurrent_trials": limit} | budget
+
+
+def _param_space(space: Space) -> dict[str, Any]:
+    lists = {name: tune.choice(values) if len(values) > 1 else values[0] for name, values in space.axes.items()}
+    return lists | space.domains | {"C": list(space.C)}
+
+
+def _goal(request: Request, criterion: str) -> dict[str, Any]:
+    """Tune refuses a metric if the scheduler has its own, and would put it in place of a search algorithm's."""
+    if not any(getattr(helper, "metric", None) for helper in (request.scheduler, request.search_alg)):
+        return {"metric": criterion, "mode": "max"}
+    if request.scheduler is not None and not request.scheduler.metric:
+        request.scheduler.set_search_properties(criterion, "max")
+    return {}
+
+
+def _merge_attempts(folder: Path) -> None:
+    """Tune's readers open the newest snapshot alone, so it takes in the trials of the attempts before it."""
+    paths, trials = sorted(folder.glob("experiment_state-*.json")), []
+    if len(paths) < 2:
+        return
+    for path in paths:
+        with suppress(ValueError):  # a kill can cut a snapshot short
+            state = json.loads(path.read_bytes())
+            trials += state["trial_data"]
+    if trials:
+        with replacing(paths[-1]) as temporary:
+            temporary.write_text(json.dumps(state | {"trial_data": trials}), encoding="ascii")
+        for path in paths[:-1]:
+            path.unlink()
 
 
 @contextmanager
@@ -156,7 +171,3 @@ def _quiet_tune(workers: int) -> Iterator[None]:
         logger.setLevel(level)
         if user_signal and handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(user_signal, handler)
-
-
-def _name(params: Params) -> str:
-    return " ".join(f"{name}={value}" for name, value in params.items())

@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.evaluation.score import PAPER_C, rising
+from featurenet_dist.evaluation.design import PAPER_C, rising
+from featurenet_dist.search.sweep import LATE_SETTINGS
 from featurenet_dist.settings import SPECS, Settings, setting_name
 
 #: A value for each searched setting.
@@ -32,6 +33,9 @@ DEFAULT_AXES: dict[str, dict[str, tuple[Any, ...]]] = {
 }
 WALK_AXES = ("p", "q")
 MAX_GRID_EMBEDDINGS = 200_000
+#: The values drawn from one of Tune's sample spaces. Each value of an early setting needs the rows compared afresh.
+DRAWS = {"p": 5, "q": 5, "C": 7}
+LATE_DRAWS, EARLY_DRAWS = 20, 4
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,24 @@ class Space:
     settings: Settings
     axes: dict[str, tuple[Any, ...]]
     C: tuple[float, ...]
+    #: The axes whose lists the user gave.
+    given: frozenset[str] = field(default=frozenset(), compare=False)
+    #: Tune's sample spaces that a search algorithm may draw from freely. `axes` holds their bounds.
+    domains: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Space":
+    def of(cls, values: Mapping[str, Any], free_draws: bool = False) -> "Space":
         """A list is searched and a single value is fixed. K, τ, p, q and C have default lists."""
         given = {"C" if key.lower() == "c" else setting_name(key): value for key, value in values.items()}
+        seed, domains = given.get("random_state", Settings.random_state), {}
+        for name, value in given.items():
+            if isinstance(value, dict) and "grid_search" in value:
+                given[name] = list(value["grid_search"])
+            elif is_sample_space(value):
+                given[name] = _drawn(name, value, seed)
+                if free_draws and name in LATE_SETTINGS and np.isfinite(bounds := _bounds(value)).all():
+                    domains[name] = value
+                    given[name] += bounds
         C = rising(given.pop("C", PAPER_C))
         lists = {name: value for name, value in given.items() if isinstance(value, list | tuple | range | np.ndarray)}
         settings = Settings(**{name: value for name, value in given.items() if name not in lists})
@@ -53,7 +70,17 @@ class Space:
             name: default if given.get(name) is None else (getattr(settings, name),)
             for name, default in DEFAULT_AXES[settings.recipe].items()
         }
-        return cls(settings, axes | {name: _axis(name, list(lists[name]), settings) for name in sorted(lists)}, C)
+        axes |= {name: _axis(name, list(lists[name]), settings) for name in sorted(lists)}
+        return cls(settings, axes, C, frozenset(lists), domains)
+
+    def allows(self, params: Params) -> bool:
+        """Whether these values are in every list that the user gave."""
+        return all(params[name] in self.axes[name] for name in self.given)
+
+    def checked(self, config: Mapping[str, Any]) -> Params:
+        """The searched settings of a search algorithm's proposal, as plain Python values."""
+        settings = self.settings.replace(**{name: config[name] for name in self.axes})
+        return {name: getattr(settings, name) for name in self.axes}
 
     @property
     def point_axes(self) -> dict[str, tuple[Any, ...]]:
@@ -80,6 +107,25 @@ class Space:
 
 def combinations(axes: Mapping[str, tuple[Any, ...]]) -> list[Params]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def is_sample_space(value: Any) -> bool:
+    """Told without importing Ray, which must wait for its session."""
+    return type(value).__module__ == "ray.tune.search.sample"
+
+
+def _drawn(name: str, domain: Any, seed: Any) -> list[Any]:
+    if hasattr(domain, "categories"):
+        return list(domain.categories)
+    if hasattr(domain, "func"):
+        raise InputError(f"{name} cannot be a tune.sample_from, whose range is unknown. Give a list or a range.")
+    count = DRAWS.get(name, LATE_DRAWS if name in LATE_SETTINGS else EARLY_DRAWS)
+    rng = np.random.default_rng([Settings(random_state=seed).random_state, *name.encode()])
+    return np.asarray(domain.sample(size=count, random_state=rng)).tolist()
+
+
+def _bounds(domain: Any) -> list[float]:
+    return [getattr(domain, "lower", math.nan), getattr(domain, "upper", math.nan)]
 
 
 def _axis(name: str, values: list[Any], settings: Settings) -> tuple[Any, ...]:

@@ -15,10 +15,13 @@ from featurenet_dist.steps.rules import link_rule
 
 Batch = list[Params]
 Strategy = Iterator[list[Batch]]
+#: Makes a view's strategy, from the key of an embedding and its score in that view.
+Plan = Callable[[Callable[[Params], str], Callable[[Params], float]], Strategy]
 
 FIRST_WALKS = 1
 #: At each step of early stopping, one graph in this many goes on, to this many times as many walks.
 HALVING = 4
+FAILED_MERIT = -1.0
 RANDOM_POINTS = 12
 POINTS_PER_ROUND = 4
 #: Optuna may keep proposing graphs that it has tried. Those cost nothing, but there must be an end.
@@ -30,17 +33,25 @@ def grid(space: Space) -> Strategy:
     yield [[point | walk for walk in walks] for point in space.points()]
 
 
-def budgeted(space: Space, n_trials: int, key: Callable[[Params], str], score: Callable[[Params], float]) -> Strategy:
+def budgeted(
+    space: Space,
+    n_trials: int,
+    key: Callable[[Params], str],
+    score: Callable[[Params], float],
+    stops_early: bool = True,
+) -> Strategy:
     """Optuna proposes `n_trials` graphs, each gets one (p, q), and successive halving stops the poor ones early.
 
-    `score` is NaN for an embedding that failed.
+    `score` is NaN for an embedding that failed. Without `stops_early` each graph gets every (p, q), for a scheduler
+    to stop.
     """
     walks = space.walks()
+    n_first = FIRST_WALKS if stops_early else len(walks)
 
     def merit(point: Params, n_walks: int) -> float:
         """The mean, which luck moves less than it does the best."""
         scores = [value for walk in walks[:n_walks] if not math.isnan(value := score(point | walk))]
-        return float(np.mean(scores)) if scores else 0.0
+        return float(np.mean(scores)) if scores else FAILED_MERIT
 
     def batches(points: list[Params], start: int, stop: int) -> list[Batch]:
         return [[point | walk for walk in walks[start:stop]] for point in points]
@@ -48,12 +59,12 @@ def budgeted(space: Space, n_trials: int, key: Callable[[Params], str], score: C
     graphs: dict[str, Params] = {}
     if space.n_points <= n_trials:
         graphs = {key(point): point for point in reversed(space.points())}
-        yield batches(space.points(), 0, FIRST_WALKS)
+        yield batches(space.points(), 0, n_first)
     else:
         for points in _proposals(space, n_trials, key, lambda point: merit(point, FIRST_WALKS), graphs):
-            yield batches(points, 0, FIRST_WALKS)
+            yield batches(points, 0, n_first)
 
-    leaders, done = list(graphs.values()), FIRST_WALKS
+    leaders, done = list(graphs.values()), n_first
     while done < len(walks):
         merits = [merit(point, done) for point in leaders]
         leaders = [leaders[i] for i in np.argsort(merits, kind="stable")[::-1][: math.ceil(len(leaders) / HALVING)]]

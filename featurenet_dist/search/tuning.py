@@ -3,28 +3,33 @@
 import math
 import pickle
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from time import time as now
 from typing import Any
 
-from featurenet_dist.errors import InputError
-from featurenet_dist.evaluation.folds import encode, make_folds
-from featurenet_dist.evaluation.score import check_length, encode_cohorts, evaluate_held_out
+from featurenet_dist import pipeline
+from featurenet_dist.data import describe_unfamiliar
+from featurenet_dist.errors import BudgetError, InputError
+from featurenet_dist.evaluation.compare import same_columns
+from featurenet_dist.evaluation.design import Cohort, Design, as_samples
+from featurenet_dist.evaluation.validation import score_cohort, score_features
+from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.progress import log
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
+from featurenet_dist.search.criteria import criterion_name
 from featurenet_dist.search.journal import Journal, identify, open_journal
-from featurenet_dist.search.nested import make_parts
+from featurenet_dist.search.nested import Judge
 from featurenet_dist.search.objective import Objective
 from featurenet_dist.search.planner import Planner
-from featurenet_dist.search.results import SearchResult, summarise, write_results
+from featurenet_dist.search.request import Request
+from featurenet_dist.search.results import Entry, SearchResult, summarise, write_results
 from featurenet_dist.search.room import Room
-from featurenet_dist.search.space import MAX_GRID_EMBEDDINGS, Space
+from featurenet_dist.search.space import Space
 from featurenet_dist.search.tensorboard import TENSORBOARD
-
-DEFAULT_TRIALS = 20
-#: A grid is cut into at least this many trials for each worker, so that they all finish together.
-TRIALS_PER_WORKER = 4
+from featurenet_dist.settings import Settings
 
 
 def tune(
@@ -33,56 +38,98 @@ def tune(
     run: str | Path,
     *,
     groups: Any = None,
+    batch: Any = None,
+    scoring: str | None = None,
     grid: bool | str = False,
     trials: int | None = None,
     time: float | None = None,
     test: tuple[Any, Any] | None = None,
     n_folds: int = 10,
     dashboard: bool = True,
+    callbacks: Sequence[Any] | None = None,
+    scheduler: Any = None,
+    search_alg: Any = None,
     **settings: Any,
 ) -> SearchResult:
-    """Search settings on Ray Tune, keeping progress and results in the folder `run`. The same call resumes.
+    """Search settings as a Ray Tune experiment in the folder `run`. The same call resumes.
+
+    It uses the Ray that this process is connected to, if there is one, and leaves it running.
 
     Parameters
     ----------
-    X : matrix of shape (n_samples, n_features)
-    labels, groups : arrays of shape (n_samples,)
-        A row whose label is None or NaN is in the graph but not scored. A group's rows stay in one fold.
-    grid : bool or "paper"
-        Try every combination. "paper" also sets `recipe="paper"`, whose default lists are the paper's.
-    trials : int
-        Without `grid`, how many graphs Optuna proposes.
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    labels : array of shape (n_samples,)
+        Classes, or with `scoring="r2"` a continuous target. A row with None or NaN is in the graph but not scored.
+    run : str or Path
+    groups, batch, n_folds
+        As for `evaluate`.
+    scoring : {"f1_micro", "balanced_accuracy", "auc", "r2"}, default="f1_micro"
+        What to maximise.
+    grid : bool or "paper", default=False
+        Try every combination, and take the best score. "paper" also sets the paper's recipe, lists and plain folds.
+    trials : int, default=20
+        Without `grid`, how many graphs are proposed.
     time : float
         Start no more work after this many seconds of trials.
-    test : (matrix, labels)
+    test : (matrix, array)
         A held-out cohort, which is scored once, with the winner.
+    dashboard : bool, default=True
+        Show the trials on Ray's dashboard.
+    callbacks : sequence of ray.tune.Callback
+        Such as a logger.
+    scheduler : ray.tune.schedulers.TrialScheduler
+    search_alg : ray.tune.search.Searcher
+        Each chooses trials by every label, so the only estimate is then that of `test`.
     **settings
-        Any of `FeatureNet`'s, and `C`. A list is searched and a single value is fixed.
+        Any of `FeatureNet`'s, and `C`. A list or one of Tune's sample spaces is searched, and a single value is fixed.
+
+    Returns
+    -------
+    SearchResult
     """
-    space = Space.of(_with_recipe(settings, grid))
-    n_trials = _checked_budget(space, bool(grid), trials, time)
-    X, classes = as_rows(X), encode(labels)
-    check_length(X, len(classes))
-    if test is not None:
-        _check_cohort(X, labels, *test)
-    folds = make_folds(labels, groups, n_folds, space.settings.random_state)
-    parts = make_parts(folds)
-    room = Room.of(space.settings, dashboard)
-    with open_journal(run, identify(X, classes, folds, space)) as journal:
+    role = "target" if scoring == "r2" else "labels"
+    data = as_samples(X, groups=groups, batch=batch, **{role: labels})
+    cohort = None if test is None else as_samples(same_columns(test[0], X), **{role: test[1]})
+    space = Space.of(with_recipe(settings, grid), free_draws=search_alg is not None)
+    plain = groups is False or (grid == "paper" and groups is None)
+    request = Request(bool(grid), trials, time, dashboard, callbacks or (), scheduler, search_alg)
+    design = Design.of(data, plain, space.C, n_folds, space.settings.random_state)
+    return search(data, design, cohort, run, space, request, scoring)
+
+
+def search(
+    data: Dataset,
+    design: Design,
+    test: Dataset | None,
+    run: str | Path,
+    space: Space,
+    request: Request,
+    scoring: str | None,
+) -> SearchResult:
+    """`tune`, for data as a reader gives it. Mistakes are found before anything is written."""
+    request.check(space)
+    judge = Judge(design, criterion_name(scoring, design.classes is None), request.allows_nesting)
+    cohort = Cohort.of(test, data, design) if test else None
+    X, room = as_rows(data.X), Room.of(space.settings, request.dashboard)
+    design.warn_of_confined_classes()
+    for note in request.notes:
+        log.warning("%s", note)
+    with open_journal(run, identify(X, judge, space)) as journal:
         if journal.n_resumed:
             log.info("Resuming: %d embeddings are already scored.", journal.n_resumed)
-        objective = Objective(X, classes, folds, space, room.largest_objective)
-        planner = Planner(space, objective, journal, n_trials)
-        if not planner.finished():
-            _run(planner, journal, objective, space, room, time, dashboard)
-        result = summarise(planner, space, parts, journal.n_resumed)
-        if test is not None:
-            result = _with_test(result, X, labels, *test)
+        untuned = _untuned(X, space, judge)
+        objective = Objective(X, judge, space, room.largest_objective)
+        planner = Planner(objective, journal, request.plan(space))
+        if request.search_alg is not None or not planner.finished():
+            _run(planner, journal, objective, space, room, request)
+        result = summarise(planner, judge, space, request, untuned, journal.n_resumed)
+        if cohort or design.batch is not None:
+            result = _with_other_rows(result, X, design, test, cohort)
         write_results(journal.folder, result)
     return result
 
 
-def _with_recipe(settings: dict[str, Any], grid: bool | str) -> dict[str, Any]:
+def with_recipe(settings: dict[str, Any], grid: bool | str) -> dict[str, Any]:
     if grid not in (True, False, "paper"):
         raise InputError(f"grid must be True, False or 'paper', not {grid!r}.")
     if grid == "paper" and settings.get("recipe", "paper") != "paper":
@@ -90,65 +137,60 @@ def _with_recipe(settings: dict[str, Any], grid: bool | str) -> dict[str, Any]:
     return settings | {"recipe": "paper"} if grid == "paper" else settings
 
 
-def _checked_budget(space: Space, grid: bool, trials: int | None, time: float | None) -> int | None:
-    if time is not None and not 0 < time < math.inf:
-        raise InputError(f"time must be a positive number of seconds, not {time}.")
-    if trials is not None and (grid or trials < 1):
-        raise InputError("trials must be at least 1, and cannot be given with a grid, which tries everything.")
-    if grid and space.n_embeddings > MAX_GRID_EMBEDDINGS:
-        raise InputError(
-            f"The grid has {space.n_embeddings} embeddings and the limit is {MAX_GRID_EMBEDDINGS}. "
-            "Shorten its lists, or give the file as --config for a budgeted search."
-        )
-    return None if grid else trials or DEFAULT_TRIALS
+def _fit_here(X: Any, settings: Settings) -> Any:
+    return pipeline.fit(X, settings.replace(engine="threads", dask=None, ray=None))
 
 
-def _check_cohort(X: Any, labels: Any, test_X: Any, test_labels: Any) -> None:
-    """Find mistakes before the search, not after it."""
-    rows = as_rows(test_X)
-    check_length(rows, len(encode_cohorts(labels, test_labels)[1]))
-    if rows.shape[1] != X.shape[1]:
-        raise InputError(f"The training rows have {X.shape[1]} columns but the test rows have {rows.shape[1]}.")
+def _untuned(X: Any, space: Space, judge: Judge) -> Entry | None:
+    """The fixed settings, with every searched one left to the recipe."""
+    try:
+        fitted = _fit_here(X, space.settings)
+    except BudgetError as error:
+        log.warning("There is no untuned score to compare with. %s", error)
+        return None
+    params = {name: getattr(fitted.model.settings, name) for name in space.axes}
+    return params, judge.score_untuned(fitted.features, space.settings.n_jobs)
 
 
-def _run(
-    planner: Planner,
-    journal: Journal,
-    objective: Objective,
-    space: Space,
-    room: Room,
-    time: float | None,
-    dashboard: bool,
-) -> None:
+def _run(planner: Planner, journal: Journal, objective: Objective, space: Space, room: Room, request: Request) -> None:
     from featurenet_dist.engines.ray_cluster import ray_session
 
     packed = pickle.dumps(objective)
-    with ray_session(space.settings, dashboard=dashboard) as session:
+    with ray_session(space.settings, dashboard=request.dashboard) as session:
         from featurenet_dist.search.runner import run_trials
+        from featurenet_dist.search.trial import Brief
 
-        if session.dashboard_url:
-            log.info("Ray dashboard: %s/#/actors  %s", session.dashboard_url, session.login_hint)
+        session.release_actors()  # those of an earlier fit hold the cores
+        shown = request.dashboard and session.dashboard_url is not None
+        if shown:
+            log.info("Ray dashboard: %s  %s", session.job_page(), session.login_hint)
         log.info("TensorBoard: tensorboard --logdir %s", shlex.quote(str(journal.folder / TENSORBOARD)))
         cpus = max(1, min(session.cpus, space.settings.n_jobs) if space.settings.n_jobs > 0 else session.cpus)
         workers = room.workers(cpus, len(packed))
-        batch_size = math.ceil(space.n_embeddings / (TRIALS_PER_WORKER * workers))
-        run_trials(planner, journal, packed, workers, cpus // workers, batch_size, time)
+        threads = cpus // workers if session.local else 1  # another cluster's cores may lie on several nodes
+        brief = Brief(packed, space, threads, now() + (request.seconds or math.inf), request.is_scheduled)
+        run_trials(planner, journal, objective.judge, brief, request, workers, shown)
 
 
-def _with_test(result: SearchResult, X: Any, labels: Any, test_X: Any, test_labels: Any) -> SearchResult:
-    from featurenet_dist import pipeline
-    from featurenet_dist.data import describe_unfamiliar
-
-    settings = result.best_settings.replace(engine="threads", dask=None, ray=None)
-    fitted = pipeline.fit(X, settings)
-    placed, unfamiliar = fitted.model.transform(test_X, usable_cores(settings.n_jobs))
+def _with_other_rows(
+    result: SearchResult, X: Any, design: Design, test: Dataset | None, cohort: Cohort | None
+) -> SearchResult:
+    """The winner's scores on unseen batches and on a cohort."""
+    fitted, threads = _fit_here(X, result.best_settings), usable_cores(result.best_settings.n_jobs)
+    design = replace(design, C=(result.best_params["C"],))
+    if design.batch is not None and (by_batch := score_features(fitted.features, design, threads).unseen_batches):
+        result = replace(result, unseen_batches=by_batch.as_dict())
+    if test is None or cohort is None:
+        return result
+    placed, unfamiliar = fitted.model.transform(test.X, threads)
     if unfamiliar.any():
-        log.warning("%s", describe_unfamiliar(unfamiliar, None))
-    score = evaluate_held_out(fitted.features, labels, placed, test_labels, C=result.best_params["C"])
+        log.warning("%s", describe_unfamiliar(unfamiliar, test.row_names))
+    figures = score_cohort(fitted.features, design, placed, cohort).as_dict()
     return replace(
         result,
-        estimate_f1_micro=score.f1_micro,
+        estimate=figures[result.scoring],
+        estimate_f1_micro=figures.get("f1_micro"),
         estimate_method="held-out test rows",
-        test_rows_in_graph=False,
-        test=score.as_dict(),
+        test_rows_in_graph=design.plain and cohort.n_related > 0,
+        test=figures,
     )

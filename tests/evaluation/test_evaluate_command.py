@@ -1,12 +1,13 @@
 import json
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 
-from featurenet_dist import FeatureNet
+from featurenet_dist import FeatureNet, embed_anndata
 from featurenet_dist.cli.main import main
 from featurenet_dist.evaluation import evaluate, evaluate_held_out
 
@@ -129,7 +130,19 @@ def test_a_label_never_remains_a_feature(run):
     np.savez("noise.npz", X=noise.to_numpy(), y=noise["diagnosis"].to_numpy())
     assert "of noise.npz repeats" in run("evaluate noise.npz")
     run("embed noise.csv --run run.zarr")
-    assert "as a feature" in run("evaluate run.zarr --labels noise.csv:diagnosis")
+    noise[["diagnosis"]].to_csv("same.csv")
+    for labels in ("noise.csv:diagnosis", "same.csv"):
+        assert "as a feature" in run(f"evaluate run.zarr --labels {labels}")
+    assert "as a feature" in run("report run.zarr --labels noise.csv:diagnosis -o report.html")
+    for command in ("evaluate noise.csv --embed", "evaluate noise.csv"):
+        assert run(f"{command} --labels noise.csv:diagnosis") == run(f"{command} --labels diagnosis")
+
+
+def test_supervised_features_in_an_anndata_store_are_refused(run):
+    cells = anndata.AnnData(X.astype(np.float32), obs=pd.DataFrame({"digit": y}, index=map(str, range(len(y)))))
+    embed_anndata(cells, labels="digit")
+    cells.write_zarr("cells.zarr")
+    assert "supervised features" in run("evaluate cells.zarr --labels digit --matrix X_featurenet")
 
 
 def test_the_predictions_file_gives_the_printed_figures(run):
@@ -149,6 +162,12 @@ def test_a_continuous_target(run):
     result = run("evaluate ink.csv --target ink --embed --predictions p.csv --plot p.svg")
     table = pd.read_csv("p.csv")
     assert result["r2"] == pytest.approx(r2_score(table.measured, table.predicted)) and result["r2"] > 0.5
+    run("embed ink.csv --target ink --run ink.zarr -o ink.parquet")
+    assert (
+        run("evaluate ink.parquet")["r2"]
+        == run("report ink.zarr -o r.html")["scores"]["FeatureNet"]["r2"]
+        == result["r2"]
+    )
     results = run("compare ink.csv --target ink --predictions p.csv --plot p.svg")
     assert set(pd.read_csv("p.csv").method) == set(results) > {"featurenet", "pca", "pls"}
 

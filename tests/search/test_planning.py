@@ -10,17 +10,18 @@ import pytest
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, add_dummy_feature
 
 from featurenet_dist import FeatureNet
 from featurenet_dist.errors import BudgetError, InputError, StoreError
 from featurenet_dist.evaluation import evaluate, evaluate_held_out
-from featurenet_dist.evaluation.folds import make_folds
-from featurenet_dist.evaluation.score import out_of_fold
+from featurenet_dist.evaluation.design import Design, as_samples
 from featurenet_dist.search import strategies, tune, tuning
 from featurenet_dist.search.heat_map import plot_heat_map
-from featurenet_dist.search.nested import blind_scores, make_parts
+from featurenet_dist.search.nested import Judge, Outcome
+from featurenet_dist.search.results import choose
 from featurenet_dist.search.room import Room
 from featurenet_dist.search.space import Space
 from featurenet_dist.search.sweep import Sweep
@@ -42,11 +43,11 @@ class Trials:
         while not planner.finished():
             while len(running) < self.workers and (batch := planner.next_batch(5)):
                 running.append(batch)
-            for key, params in running.pop().items():
+            for params in running.pop():
                 if len(self.made) == self.limit:
                     raise KeyboardInterrupt
-                self.made.append(key)
-                journal.add({key: objective.measure(params, 1)})
+                self.made.append(objective.key(params))
+                planner.record(params, objective.measure(params, 1))
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +70,8 @@ def test_every_row_of_the_table_is_what_embed_and_evaluate_give(digits, tmp_path
     winner = FeatureNet(**read_toml(tmp_path / "best.toml")).fit_transform(X)
     assert evaluate(winner, y, C=result.best_params["C"], seed=5).f1_micro == result.selection_f1_micro
     assert result.estimate_f1_micro > 0.8
+    untuned = FeatureNet(recipe=recipe, random_state=5, **QUICK).fit_transform(X)
+    assert result.untuned_f1_micro == evaluate(untuned, y, C=[0.1, 10], seed=5).f1_micro
 
 
 def test_correlations_are_computed_once_and_identical_graphs_embedded_once(digits, tmp_path, trials, monkeypatch):
@@ -116,23 +119,90 @@ def test_with_shuffled_labels_the_estimate_is_at_chance_and_the_selection_is_not
     assert np.mean([result.selection_f1_micro for result in results]) > 0.55
 
 
-def test_a_blind_view_matches_scikit_learn_and_ignores_its_own_labels():
+@pytest.mark.parametrize("criterion", ["f1_micro", "balanced_accuracy", "auc"])
+def test_a_blind_view_matches_scikit_learn_and_ignores_its_own_labels(criterion):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 5))
-    y = (X[:, 0] + rng.normal(size=200) > 0).astype(int)
-    folds = make_folds(y)
-    parts = make_parts(folds)
+    y = (X[:, 0] + rng.normal(size=200) > 0.5).astype(int)
+    design = Design.of(as_samples(X, y), C=1)
+    parts = design.folds % 5
+    flipped = design.with_outcome(np.where(parts == 0, 1.0 - y, y))
+    vars(flipped)["folds"] = design.folds
 
-    def scores(labels):
-        return blind_scores(X, labels, parts, [1.0], out_of_fold(X, labels, folds, [1.0]))
-
-    model, hits = make_pipeline(StandardScaler(), LogisticRegression(solver="liblinear", tol=1e-8)), 0
+    regression = LogisticRegression(fit_intercept=False, tol=1e-8)
+    model, chances = make_pipeline(StandardScaler(), FunctionTransformer(add_dummy_feature), regression), np.zeros(200)
     for part in range(1, 5):
         train, test = ~np.isin(parts, (0, part)), parts == part
-        hits += np.sum(model.fit(X[train], y[train]).predict(X[test]) == y[test])
-    inner, flipped = scores(y)[0], scores(np.where(parts == 0, 1 - y, y))[0]
-    assert inner[0] == flipped[0] == hits / np.sum(parts != 0)
-    assert inner[1] != flipped[1]
+        chances[test] = model.fit(X[train], y[train]).predict_proba(X[test])[:, 1]
+    seen, chances = y[parts != 0], chances[parts != 0]
+    expected = {
+        "f1_micro": np.mean(seen == (chances > 0.5)),
+        "balanced_accuracy": balanced_accuracy_score(seen, chances > 0.5),
+        "auc": roc_auc_score(seen, chances),
+    }
+    values, others = (Judge(each, criterion, nested=True).score(X, 1).values for each in (design, flipped))
+    assert values[1] == others[1] == pytest.approx(expected[criterion], abs=1e-3)
+    assert values[2] != others[2]
+
+
+def test_the_estimate_of_auc_is_at_chance_after_choosing_among_noise():
+    rng, estimates, selections = np.random.default_rng(0), [], []
+    for _ in range(25):
+        judge = Judge(Design.of(as_samples(np.eye(100), np.arange(100) % 2), C=1, n_folds=5), "auc", nested=True)
+        outcomes = [judge.score(rng.normal(size=(100, 2)), 1) for _ in range(10)]
+        estimates += [max(outcomes, key=lambda outcome: outcome.values[part + 1]).outer[part] for part in range(5)]
+        selections.append(max(outcome.values[0] for outcome in outcomes))
+    assert np.mean(estimates) < 0.53 < 0.57 < np.mean(selections)
+
+
+def test_other_criteria_are_those_of_evaluate(digits, tmp_path):
+    X, y = digits
+    ink = X[:, 20:28].sum(axis=1)
+    for scoring, outcome in (("balanced_accuracy", y), ("roc_auc", y), ("r2", ink)):
+        result = tune(X, outcome, tmp_path / scoring, grid=True, scoring=scoring, **SMALL | {"p": 1})
+        features = FeatureNet(**result.best_settings.algorithm()).fit_transform(X)
+        score = evaluate(features, C=result.best_params["C"], **{"target" if scoring == "r2" else "labels": outcome})
+        assert result.selection == pytest.approx(getattr(score, result.scoring))
+        assert result.selection == pytest.approx(result.trials[result.scoring].max())
+        assert result.selection - 0.1 < result.as_dict()[f"estimate_{result.scoring}"] <= 1
+    assert result.selection == pytest.approx(r2_score(ink, score.predictions.predicted))
+
+
+def test_the_defaults_are_kept_unless_a_rival_leads_by_more_than_noise(digits, tmp_path):
+    X, y = digits
+    options = {"recipe": "paper", "tau": 0.95, "p": 1, "q": 1, "n_components": 8}
+    alike = [
+        tune(X, y, tmp_path / f"{grid}", grid=grid, k=7, n_walks=[8, 9, 10, 11, 12], **options)
+        for grid in (False, True)
+    ]
+    assert alike[0].kept_defaults and not alike[0].tuning_helped
+    assert alike[0].best_params["n_walks"] == 10 and alike[0].selection == alike[0].untuned
+    assert alike[1].selection == alike[1].trials.f1_micro.max() and not alike[1].kept_defaults
+
+    poor = tune(X, y, tmp_path / "poor", **options | {"tau": [0, 0.7, 0.95], "k": 7, "metric": "cosine"})
+    assert poor.tuning_helped and poor.best_params["tau"] == 0.95 and poor.estimate > poor.untuned + 0.05
+
+
+def test_a_lead_within_noise_wins_only_a_grid():
+    defaults, lucky, better = (
+        ({}, Outcome(values=[value], noise=[noise])) for value, noise in ((0.8, 0), (0.83, 0.04), (0.82, 0.005))
+    )
+    assert choose([lucky], defaults, 0) is defaults
+    assert choose([lucky, better], defaults, 0) is better
+    assert choose([lucky, better], None, 0) is lucky
+
+
+def test_sample_spaces_become_seeded_lists():
+    from ray.tune import choice, grid_search, loguniform, randint, sample_from, uniform
+
+    values = {"k": randint(2, 9), "tau": uniform(0.6, 0.9), "p": choice([1, 2]), "q": grid_search([0.5, 2])}
+    space = Space.of(values | {"C": loguniform(0.1, 10)})
+    assert space == Space.of(values | {"C": loguniform(0.1, 10)})
+    assert set(space.axes["k"]) <= set(range(2, 9)) and 0.6 < min(space.axes["tau"]) < max(space.axes["tau"]) < 0.9
+    assert (space.axes["p"], space.axes["q"], len(space.C)) == ((1, 2), (0.5, 2), 7)
+    assert Space.of(values, free_draws=True).axes["tau"][0] == 0.6
+    with pytest.raises(InputError, match="range is unknown"):
+        Space.of({"k": sample_from(lambda _: 3)})
 
 
 def test_the_budgeted_search_spends_its_walks_on_the_best_graphs():
@@ -198,6 +268,9 @@ def test_groups_reach_the_estimate(tmp_path):
     options = {"grid": True, "recipe": "paper", "k": 5, "tau": 0.9, "p": 1, "q": 1}
     assert tune(X, y, tmp_path / "split", **options).estimate_f1_micro > 0.9
     assert tune(X, y, tmp_path / "whole", groups=groups, **options).estimate_f1_micro < 0.75
+    assert tune(pd.DataFrame(X, index=groups), y, tmp_path / "named", **options).estimate_f1_micro < 0.75
+    by_batch = tune(X, y, tmp_path / "batches", batch=groups // 4, **options)
+    assert by_batch.unseen_batches["accuracy"] < 0.75 < 0.9 < by_batch.estimate
 
 
 def test_a_folder_serves_one_search(digits, tmp_path):
@@ -224,6 +297,8 @@ def test_a_folder_serves_one_search(digits, tmp_path):
         ({"grid": "paper", "recipe": "auto"}, "paper's recipe"),
         ({"grid": True, "trials": 3}, "cannot be given with a grid"),
         ({"grid": True, "k": list(range(1, 5000))}, "the limit is"),
+        ({"scoring": "aucc"}, "Did you mean 'auc'"),
+        ({"grid": True, "search_alg": object()}, "nothing to choose"),
         ({"time": 0}, "positive number of seconds"),
         ({"n_folds": 2}, "at least 3 folds"),
         ({"test": (np.ones((2, 3)), [0, 1])}, "test rows have 3"),

@@ -1,0 +1,54 @@
+"""What a search maximises. Each criterion gives every row a share, and the score is their mean.
+
+So a score splits into the scores of parts, and the difference of two has a standard error, whatever the criterion.
+"""
+
+import numpy as np
+
+from featurenet_dist.errors import InputError, suggestion
+from featurenet_dist.evaluation.logistic import probabilities_of
+from featurenet_dist.evaluation.metrics import auc_with_influence
+
+CRITERIA = ("f1_micro", "balanced_accuracy", "auc", "r2")
+#: scikit-learn's names for the same.
+SYNONYMS = {"accuracy": "f1_micro", "roc_auc": "auc", "roc_auc_ovr": "auc"}
+
+
+def criterion_name(scoring: str | None, continuous: bool) -> str:
+    if scoring is None:
+        return "r2" if continuous else "f1_micro"
+    name = SYNONYMS.get(scoring, scoring)
+    if name not in CRITERIA:
+        raise InputError(f"Unknown scoring {scoring!r}. {suggestion(str(scoring), CRITERIA)}")
+    if continuous != (name == "r2"):
+        raise InputError("A continuous --target is scored by r2, and classes by the others. Change --scoring.")
+    return name
+
+
+def answers_of(criterion: str, outputs: np.ndarray) -> np.ndarray:
+    """As little of a model's outputs as the criterion needs: margins, values or class numbers."""
+    if criterion == "auc":
+        return outputs
+    return outputs[..., 0] if criterion == "r2" else outputs.argmax(axis=-1)
+
+
+def row_shares(criterion: str, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Of shape (len(C), rows)."""
+    if criterion == "r2":
+        return 1 - (answers - truth) ** 2 / (truth.var() or 1.0)
+    if criterion == "auc":
+        return np.array([_auc_pseudo_values(probabilities_of(margins), truth) for margins in answers])
+    right = (answers == truth).astype(np.float64)
+    if criterion == "f1_micro":
+        return right
+    sizes = np.bincount(truth)
+    return right * len(truth) / (np.count_nonzero(sizes) * sizes[truth])
+
+
+def _auc_pseudo_values(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """As the jackknife defines them. Their mean over a part is not flattered by a choice made on the other rows."""
+    present = np.unique(truth)
+    if len(present) < 2:
+        return np.full(len(truth), 0.5)
+    found = [auc_with_influence(probabilities[:, label], truth == label) for label in present]
+    return np.mean([auc + len(truth) * influence for auc, influence in found], axis=0)
