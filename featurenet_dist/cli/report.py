@@ -83,7 +83,9 @@ def _figure(score: dict[str, Any]) -> str:
 def _read_trials(path: Path) -> Any:
     import pandas as pd
 
+    from featurenet_dist.search.heat_map import figure_of
+
     try:
-        return pd.read_csv(path, usecols=["k", "tau", "f1_micro"], dtype=float)
+        return pd.read_csv(path, usecols=["k", "tau", figure_of(pd.read_csv(path, nrows=0))], dtype=float)
     except (ValueError, OSError) as error:
         raise InputError(f"Cannot read {path}: {error}. Give --search a folder from `featurenet tune`.") from error

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from featurenet_dist.cli.data_options import read_data, read_options
 from featurenet_dist.errors import FeatureNetError, InputError
 from featurenet_dist.io import Dataset, ReadOptions
-from featurenet_dist.io.dataset import ANNOTATIONS
+from featurenet_dist.io.dataset import SAMPLE_VALUES
 from featurenet_dist.pipeline.results import finished
 from featurenet_dist.progress import log
 from featurenet_dist.values import sketch
@@ -17,15 +17,17 @@ if TYPE_CHECKING:
 
 
 def read_run_data(stored: "Run", n_rows: int, args: argparse.Namespace) -> tuple[Dataset | None, dict[str, Any]]:
-    """The data, if it is at hand, and the rows' `names`, `labels`, `groups`, `batch` and `sheet`. Flags win."""
+    """The data, if it is at hand, and the rows' `names`, `sheet` and annotations. Flags win."""
     source = finished(stored, "train")["source"] or {"path": None, "options": {}}
     path, rows = args.data or source["path"], stored.read_rows()
     flags = {name: value for name, value in asdict(read_options(args)).items() if value not in (None, ())}
-    asked = {role: flags.pop(role) for role in ANNOTATIONS if role in flags}
+    asked = {role: flags.pop(role) for role in SAMPLE_VALUES if role in flags}
     options = ReadOptions(**source["options"] | flags)
     data = _reread(path, options, stored, args) if path else None
     run_rows = Dataset(sketch(n_rows, 1), rows["names"], source=str(stored.location))
     rows |= _read_annotations(asked, options, data, run_rows, args)
+    if data is not None and "labels" not in asked:
+        rows.setdefault("target", data.target)
     rows["sheet"] = ({} if data is None else data.sheet) | rows.get("sheet", {})
     return data, rows
 

@@ -8,9 +8,9 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
 from featurenet_dist.errors import InputError, suggestion
-from featurenet_dist.targets import encode
 from featurenet_dist.methods.base import dense, finite
 from featurenet_dist.rows import UNLABELLED
+from featurenet_dist.targets import encode
 
 ALGORITHMS = ("dbscan",)
 #: The default radius makes this share of the rows dense enough to start a cluster.

@@ -160,8 +160,10 @@ def _pictures(graph: Any, classes: Classes, communities: np.ndarray, trials: Any
     if classes.names:
         pictures["by_class"] = picture(plots.plot_adjacency, graph, classes, communities=communities, size=SQUARE)
         pictures["class_links"] = picture(plots.plot_class_links, graph, classes)
-    if trials is not None and len(trials := trials.dropna(subset=["k", "tau", "f1_micro"])):
-        from featurenet_dist.search.heat_map import plot_heat_map
+    if trials is None:
+        return pictures
+    from featurenet_dist.search.heat_map import figure_of, plot_heat_map
 
+    if len(trials := trials.dropna(subset=["k", "tau", figure_of(trials)])):
         pictures["search"] = picture(plot_heat_map, trials, size=(5.4, 4.2))
     return pictures

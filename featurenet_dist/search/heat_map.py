@@ -9,9 +9,13 @@ MAX_CELLS_WITH_NUMBERS = 120
 FIGURE_NAMES = {"r2": "R²", "auc": "AUC", "balanced_accuracy": "balanced accuracy", "f1_micro": "F1-micro"}
 
 
+def figure_of(trials: Any) -> str:
+    return next((name for name in FIGURE_NAMES if name in trials), "f1_micro")
+
+
 def plot_heat_map(trials: Any, ax: Any) -> Any:
     """Draw the best score at each K and τ of a table of trials. A cell that was not scored stays blank."""
-    figure = next(name for name in FIGURE_NAMES if name in trials)
+    figure = figure_of(trials)
     best = trials.groupby(["k", "tau"])[figure].max().unstack()
     image = ax.imshow(best.to_numpy(float), origin="lower", aspect="auto", cmap="RdYlBu_r")
     ax.set_xticks(range(best.shape[1]), [f"{tau:.3g}" for tau in best.columns])
