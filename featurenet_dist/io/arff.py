@@ -5,7 +5,7 @@ SciPy's reader takes neither sparse rows nor strings. The dense rows are a CSV t
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ def read_arff(request: Request) -> Dataset:
         return _read_sparse(attributes, first_line, text_columns, request)
     grid = TextGrid(request.source(), "," if "," in first else " ", first_line=first_line, tidy=_as_csv)
     layout = declared_layout(grid, names, text_columns, request.with_options(decimal=".").options)
-    layout.text_columns = {column for column in text_columns if any(map(is_word, layout.first_cells(column)))}
+    layout.text_columns = _strings(attributes, layout.first_cells)
     return read_rows(grid, layout, request)
 
 
@@ -74,6 +74,12 @@ def _parse_attribute(name: str, kind: str, request: Request) -> Attribute:
     if kind.lower().startswith("relational"):
         raise InputError(f"{request.path}: {name!r} holds a table in each cell. Flatten it to one row for each sample.")
     return Attribute(name, [], kind.lower().startswith(("string", "date")))
+
+
+def _strings(attributes: list[Attribute], first_cells: Callable[[int], list[str]]) -> set[int]:
+    """The attributes that could name the samples, which nominal ones do not."""
+    free = [column for column, attribute in enumerate(attributes) if attribute.is_text and not attribute.classes]
+    return {column for column in free if any(map(is_word, first_cells(column)))}
 
 
 def _unquoted(text: str) -> str:
@@ -102,7 +108,7 @@ def _read_sparse(attributes: list[Attribute], first_line: int, text_columns: set
     def first_cells(column: int) -> list[str]:
         return [entries.get(str(column), defaults[column]) for entries in first_entries]
 
-    words = {column for column in text_columns if any(map(is_word, first_cells(column)))}
+    words = _strings(attributes, first_cells)
     roles = assign_roles(Variables(columns, first_cells, words, declared=text_columns), request)
     if odd := [
         attributes[column].name for column in roles.features if is_word(defaults[column]) or float(defaults[column])

@@ -73,7 +73,7 @@ class Columns:
         columns = sorted(columns)
         word = self.word + "s" * (len(columns) > 1)
         if self.names and all(self.names[column] for column in columns):
-            return f"{word} {listed(self.names[column] for column in columns)}"
+            return f"{word} {listed(dict.fromkeys(self.names[column] for column in columns))}"
         return f"{word} {listed(column + 1 for column in columns)}".replace("'", "")
 
     def left_out(self, by_reason: dict[str, set[int]]) -> list[str]:

@@ -97,9 +97,9 @@ class Dataset:
     transposed: bool = False
     #: Whether the file is a table, whose reader has followed the options on columns and orientation.
     is_table: bool = False
-    #: The heading above the row names, and those of the columns by which sample sheets were joined.
+    #: The heading above the row names, and those of other columns that identify samples or individuals.
     names_heading: str = ""
-    joined_by: list[str] = field(default_factory=list)
+    key_headings: list[str] = field(default_factory=list)
 
     def add_to_sheet(self, fields: Mapping[str, Iterable[Any]]) -> None:
         for heading, values in fields.items():

@@ -85,7 +85,8 @@ def _is_header_of_links(row: Sequence[str]) -> bool:
 def _share_nodes(pairs: Sequence[tuple[object, object]]) -> bool:
     """Whether the two ends are drawn from one set of nodes, and hardly any pair repeats."""
     sources, targets = (set(ends) for ends in zip(*pairs, strict=True))
-    is_shared = len(sources & targets) >= max(2, 0.2 * min(len(sources), len(targets)))
+    least_share = 0.5 if len(sources) == len(targets) == len(pairs) else 0.2  # with no hub, it may be x beside f(x)
+    is_shared = len(sources & targets) >= max(2, least_share * min(len(sources), len(targets)))
     return is_shared and len(set(pairs)) >= 0.9 * len(pairs)
 
 

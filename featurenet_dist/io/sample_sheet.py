@@ -228,7 +228,7 @@ class SampleSheet:
 
     def _by_name(self, link: Link, values: list[str], has_headings: bool, dataset: Dataset) -> Sequence[int | None]:
         keys, lines = self.columns[link.key], range(1 if has_headings else 0, len(values))
-        dataset.joined_by.append(link.heading)
+        dataset.key_headings.append(link.heading)
         if keys[lines.start :] == list(link.names):
             return lines
         line_of = {keys[line]: line for line in lines}

@@ -42,6 +42,7 @@ def read_rows(grid: Grid, layout: Layout, request: Request) -> Dataset:
     )
     names = [layout.names[column] for column in roles.features] if layout.names else None
     dataset = Dataset(None, column_names=names, notes=layout.notes + roles.notes, is_table=True)
+    dataset.key_headings = [layout.names[column] for column in counters] if layout.names else []
     for role in roles.annotations:
         setattr(dataset, role, PENDING)
 
@@ -84,7 +85,7 @@ def _find_counters(grid: Grid, layout: Layout, numeric: list[int], head: np.ndar
     """Few rows of a wide table have been read, so more are read if some columns deserve it."""
     whole = np.flatnonzero(evidence.are_whole(head))
     if len(whole) <= evidence.MOST_COUNTERS:
-        likely, n_rows = [place for place in whole if len(set(head[:, place])) == len(head)], HEAD_RECORDS.stop - 1
+        likely, n_rows = [place for place in whole if _may_count(head[:, place])], HEAD_RECORDS.stop - 1
     else:
         likely, n_rows = list(np.flatnonzero(evidence.chance_of_counting(head) < 10 * evidence.CHANCE)), ROWS_TO_COUNT
     columns, values = [numeric[place] for place in likely], head[:, likely]
@@ -92,6 +93,10 @@ def _find_counters(grid: Grid, layout: Layout, numeric: list[int], head: np.ndar
         rows = [cells for _, cells in islice(grid.body(layout), n_rows)]
         values = evidence.as_numbers(rows, columns, layout.notation)
     return [columns[place] for place in evidence.find_counters(values, len(whole), len(numeric))]
+
+
+def _may_count(values: np.ndarray) -> bool:
+    return len(set(values)) == len(values) or (values[0] < values[-1] and bool((np.diff(values) >= 0).all()))
 
 
 def refuse_total(name: str, place: str, otherwise: str) -> None:

@@ -90,6 +90,21 @@ def test_an_individuals_rows_are_a_group(write):
     assert read(write(table.to_csv(index=False)), ReadOptions(labels="patient")).groups is None
 
 
+def test_numbers_that_come_once_for_each_visit_are_a_group(write):
+    table = noise().assign(sample=[f"s{row}" for row in range(60)], MRN=7000 + 13 * (np.arange(60) // 3))
+    dataset = read(write(table.to_csv(index=False)))
+    assert_array_equal(dataset.X, noise())
+    assert_array_equal(dataset.groups, table["MRN"])
+    doses = noise().assign(dose=np.arange(60) // 10)
+    assert_array_equal(read(write(doses.to_csv(index=False))).X, doses)
+
+
+@pytest.mark.parametrize("heading", ["site_id", "patient"])
+def test_an_id_of_few_values_names_no_samples(heading, write):
+    dataset = read(write(noise().assign(**{heading: [1, 2] * 30}).to_csv(index=False)))
+    assert dataset.row_names is None and dataset.groups is None and dataset.X.shape == (60, 8)
+
+
 def test_the_answer_under_another_name_is_no_feature(write):
     kinds = np.random.default_rng(0).integers(0, 3, 60)
     nearly = np.r_[kinds[:-1], (kinds[-1] + 1) % 3]

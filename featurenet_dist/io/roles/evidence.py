@@ -12,6 +12,8 @@ from featurenet_dist.io.cells import Notation
 CHANCE = 1e-4
 #: More counters than this are measurements of one kind, such as ranks or running totals.
 MOST_COUNTERS = 8
+#: Fewer rising numbers than this, each repeated alike, are more likely doses or times.
+FEWEST_INDIVIDUALS = 12
 #: The first of a column's traits.
 FRACTIONS = 0
 
@@ -38,10 +40,15 @@ def chance_of_counting(X: np.ndarray) -> np.ndarray:
     """For each column, a bound on the chance that a measurement would look as much like case numbers as it does.
 
     Case numbers are whole and all differ. They are in order, perhaps within each class, or fill most of their range.
+    Or they rise, and each comes the same number of times: once for each visit.
     """
     n, chances = len(X), np.ones(X.shape[1])
     columns = np.flatnonzero(are_whole(X) & (X >= 0).all(axis=0))
     ordered = np.sort(X[:, columns], axis=0)
+    for column in columns[(ordered == X[:, columns]).all(axis=0) & (X[0, columns] < X[-1, columns])]:
+        _, repeats = np.unique(X[:, column], return_counts=True)
+        if len(repeats) >= FEWEST_INDIVIDUALS and repeats[0] > 1 and (repeats[:-1] == repeats[0]).all():
+            chances[column] = math.exp(-math.lgamma(len(repeats) + 1))
     distinct = (np.diff(ordered, axis=0) > 0).all(axis=0)
     columns, ordered = columns[distinct], ordered[:, distinct]
     if n < 5 or not len(columns):

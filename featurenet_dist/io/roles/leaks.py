@@ -20,7 +20,7 @@ def group_by_individual(dataset: Dataset) -> None:
         return
     counts = {}
     for heading, values in dataset.sheet.items():
-        if (is_individual(heading) or heading in dataset.joined_by) and values.dtype.kind != "f":
+        if (is_individual(heading) or heading in dataset.key_headings) and values.dtype.kind != "f":
             if dataset.labels is not None and np.array_equal(values, dataset.labels):  # who it is, is the question
                 continue
             present = [value for value in values.tolist() if value is not None]

@@ -15,6 +15,7 @@ from featurenet_dist.io.roles.headings import HEADINGS
 MOST_ANNOTATIONS = 100
 #: Names and labels mostly stand among the first or last few columns.
 EDGE_COLUMNS = 4
+FEWEST_NAMES = 5
 
 
 @dataclass
@@ -182,7 +183,10 @@ def _choose_names(variables: Variables, ids: set[int], others: set[int], keys: s
         cells = variables.first_cells(column)
         n_distinct = len(set(cells) - {""})
         if column in ids:
-            is_fit = n_distinct > 0
+            # Rows that share a name stay in one fold, so a `site_id` or a `patient` of 0 and 1 must not name them.
+            heading = names[column] if names else ""
+            is_plain = headings.is_individual(heading) and heading.lower().endswith(("id", "sample"))
+            is_fit = n_distinct >= min(FEWEST_NAMES, len(cells) // 2 + 1) or (n_distinct > 0 and bool(is_plain))
         elif column in variables.text:
             is_fit = 2 * n_distinct > len(cells)
         else:
