@@ -21,7 +21,9 @@ NEIGHBOURS = 15
 RESOLUTIONS = np.geomspace(0.06, 3, 12)
 #: A partition's merit is its silhouette over its number of communities to this power. Any cloud can be cut into
 #: tight pieces, so more communities must earn their place.
-PARSIMONY = 0.125
+PARSIMONY = 0.15
+#: Each principal direction of the features is stretched by this power of its deviation. Groups show in the strong ones.
+EMPHASIS = 0.5
 STABILITY_TRIALS, STABILITY_SHARE = 10, 0.8
 VOTERS = 10
 
@@ -36,7 +38,8 @@ class Communities:
     stability: np.ndarray
     #: Leiden's resolution, or 0 where the rows were left as one community.
     resolution: float
-    #: The features are compared by their directions as seen from this far above their centre.
+    #: The features are multiplied by this, and compared by their directions as seen from `height` above their centre.
+    emphasis: np.ndarray
     height: float
     #: The directions of the rows that were partitioned, and their communities.
     landmarks: np.ndarray
@@ -44,7 +47,7 @@ class Communities:
 
     def assign(self, features: np.ndarray) -> np.ndarray:
         """The community of each row of `features`, by a vote of the nearest landmarks."""
-        return _vote(directions(features, self.height), self.landmarks, self.landmark_labels)
+        return _vote(directions(features @ self.emphasis, self.height), self.landmarks, self.landmark_labels)
 
 
 def communities_in(
@@ -71,14 +74,19 @@ def check_resolution(resolution: Any) -> None:
 
 def _one_community(features: np.ndarray) -> Communities:
     labels = np.zeros(len(features), np.int64)
-    return Communities(labels, np.ones(1), 0.0, 1.0, directions(features[:1], 1.0), labels[:1])
+    return Communities(
+        labels, np.ones(1), 0.0, np.eye(features.shape[1]), 1.0, directions(features[:1], 1.0), labels[:1]
+    )
 
 
 def partition(features: np.ndarray, resolution: float | None = None, seed: int = 0, threads: int = 1) -> Communities:
     """The communities among the rows of `features`. This splits even noise."""
-    height = height_above(features)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features, rowvar=False, bias=True)))
+    emphasis = axes * np.maximum(variances, 0) ** (EMPHASIS / 2)
+    height = height_above(features @ emphasis)
     # Copies of a row would use up each other's neighbours.
-    distinct, copy_of = np.unique(directions(features, height), axis=0, return_inverse=True)
+    distinct, copy_of = np.unique(features, axis=0, return_inverse=True)
+    distinct = directions(distinct @ emphasis, height)
     if len(distinct) < 4:
         return _one_community(features)
     random = np.random.default_rng(seed)
@@ -101,7 +109,7 @@ def partition(features: np.ndarray, resolution: float | None = None, seed: int =
     rank = ranks_by_size(labels)
     landmark_labels = rank[landmark_labels]
     stability = _stability(neighbours, k, landmark_labels, resolution, random, threads)
-    return Communities(rank[labels], stability, resolution, height, landmarks, landmark_labels)
+    return Communities(rank[labels], stability, resolution, emphasis, height, landmarks, landmark_labels)
 
 
 def leiden(graph: sp.csr_array, resolution: float, seed: int) -> np.ndarray:
