@@ -18,6 +18,7 @@ from featurenet_dist.recipes import recipe_for
 from featurenet_dist.rows import as_rows
 from featurenet_dist.steps.nodes import among_rows
 from featurenet_dist.store.scratch import FolderWorkspace
+from featurenet_dist.supervision import Target
 from featurenet_dist.values import leaves
 
 #: A step matters if it takes this much. Below the second size, Python's own objects are most of the peak.
@@ -44,7 +45,9 @@ def measure_steps(X, classes=None, spills=False, **settings):
     settings = Settings(**{"n_walks": 1, "walk_length": 40} | settings)
     with tempfile.TemporaryDirectory() as folder:
         job = MeasuringJob(ThreadEngine(1), FolderWorkspace(folder) if spills else None)
-        data = replace(check_data(as_rows(X), None, job.engine), target=classes)
+        data = check_data(as_rows(X), None, job.engine)
+        if classes is not None:
+            data = replace(data, target=Target.of_labels(classes, None))
         tracemalloc.start()
         try:
             among_rows(job, recipe_for(settings)(job, data, settings, None).graph)
@@ -76,8 +79,10 @@ JOBS = {
     "sparse": lambda: measure_steps(words(15_000, 50_000, 150)),
     "K = 300": lambda: measure_steps(clusters(10_000, 30), k=300),
     "K = 200, on disk": lambda: measure_steps(clusters(20_000, 30), spills=True, k=200, smoothing=1),
-    "200 classes": lambda: measure_steps(clusters(3000, 300), np.arange(3000) % 200),
-    "3 classes": lambda: measure_steps(clusters(10_000, 600), np.arange(10_000) % 3),
+    "200 classes": lambda: measure_steps(clusters(2000, 300), np.arange(2000) % 200),
+    "3 classes": lambda: measure_steps(clusters(6000, 200), np.arange(6000) % 3),
+    "wide, 2 classes": lambda: measure_steps(clusters(200, 30_000), np.arange(200) % 2),
+    "sparse, 5 classes": lambda: measure_steps(words(1500, 50_000, 150), np.arange(1500) % 5),
     "paper": lambda: measure_steps(clusters(15_000, 300), recipe="paper", tau=0.4),
     "paper, on disk, K = 200": lambda: measure_steps(clusters(12_000, 100), spills=True, recipe="paper", k=200),
     "paper, sparse": lambda: measure_steps(words(8000, 20_000, 200), recipe="paper", tau=0.8),

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from featurenet_dist.estimator import SupervisedFeatureNet as SupervisedFeatureNet
     from featurenet_dist.estimator import load as load
     from featurenet_dist.graph_estimator import Node2Vec as Node2Vec
+    from featurenet_dist.predictors import FeatureNetClassifier as FeatureNetClassifier
+    from featurenet_dist.predictors import FeatureNetRegressor as FeatureNetRegressor
     from featurenet_dist.settings import Settings as Settings
 
 __version__ = "0.1.0"
@@ -21,6 +23,8 @@ _HOMES = {
     "SupervisedFeatureNet": "estimator",
     "Node2Vec": "graph_estimator",
     "FeatureNetCommunities": "clusterer",
+    "FeatureNetClassifier": "predictors",
+    "FeatureNetRegressor": "predictors",
     "load": "estimator",
     "Settings": "settings",
     "embed_anndata": "anndata_call",

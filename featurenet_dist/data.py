@@ -12,6 +12,7 @@ from featurenet_dist.graph.census import Survey, survey, task_spans
 from featurenet_dist.missing import ImputedRows, column_means, mostly_missing, refuse_missing
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.staged import RowParts
+from featurenet_dist.supervision import Target
 from featurenet_dist.tasks import Engine, spans
 from featurenet_dist.values import Value, fingerprint
 
@@ -75,8 +76,8 @@ class Data:
     rows: CheckedRows
     #: Equal for equal values, whatever their type, layout or file.
     digest: str
-    #: What to learn from, for each row. The model has a head if there is one.
-    target: np.ndarray | None = None
+    #: What to learn from. The model has a head if there is one.
+    target: Target | None = None
     groups: np.ndarray | None = None
     batch: np.ndarray | None = None
     #: Whether the batches are to be joined.
@@ -90,10 +91,10 @@ class Data:
         return self.rows.outline.columns
 
     def subset(self, numbers: np.ndarray, rows: CheckedRows) -> "Data":
-        """The `rows` that have these `numbers`, with what is known of each."""
-        known = {name: getattr(self, name) for name in ("target", "groups", "batch")}
+        """The `rows` that have these `numbers`, with their groups and batches. The target is for all rows."""
+        known = {name: getattr(self, name) for name in ("groups", "batch")}
         taken = {name: None if values is None else np.asarray(values)[numbers] for name, values in known.items()}
-        return replace(self, rows=rows, row_names=None, **taken)  # type: ignore[arg-type]
+        return replace(self, rows=rows, row_names=None, target=None, **taken)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -187,9 +188,9 @@ def first_rows(rows: Sequence[int] | np.ndarray, names: Any) -> str:
     return f"{shown} (counted from 0)" if names is None else shown
 
 
-def describe_unfamiliar(unfamiliar: np.ndarray, names: Any) -> str:
+def describe_unfamiliar(unfamiliar: np.ndarray, names: Any, results: str = "features") -> str:
     rows = np.flatnonzero(unfamiliar)
     return (
-        f"{len(rows)} of {len(unfamiliar)} rows are unlike any training row, or mostly imputed, so their features are "
+        f"{len(rows)} of {len(unfamiliar)} rows are unlike any training row, or mostly imputed, so their {results} are "
         f"a guess: {first_rows(rows, names)}."
     )

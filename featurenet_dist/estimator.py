@@ -23,7 +23,8 @@ from featurenet_dist.pipeline.results import Fitted
 from featurenet_dist.recipe_options import complete_recipe
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Rows, in_memory, unmasked
-from featurenet_dist.settings import Settings
+from featurenet_dist.settings import SPECS, Settings
+from featurenet_dist.steps.prediction.head import SupervisedPlacer
 
 
 @lazy_on_collections("transform", "unfamiliar")
@@ -192,7 +193,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """
         settings, earlier = self._settings(), _earlier_model(align_to)
         recipe = complete_recipe(settings, batch is not None, earlier)
-        data = Dataset(self._validated(X, reset=True), _row_names(X), getattr(self, "feature_names_in_", None))
+        data = Dataset(self._validated(X, reset=True), row_names_of(X), getattr(self, "feature_names_in_", None))
         data.labels, notes = self._labels(data.X, y), []
         if batch is not None:
             codes, names = batch_codes(batch, data.X.shape[0])
@@ -228,7 +229,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """
         features, unfamiliar = self._place(X, batch)
         if unfamiliar.any():
-            warnings.warn(describe_unfamiliar(unfamiliar, _row_names(X)), DataWarning, stacklevel=3)
+            warnings.warn(describe_unfamiliar(unfamiliar, row_names_of(X)), DataWarning, stacklevel=3)
         return features
 
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -300,7 +301,8 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return tags
 
     def _settings(self) -> Settings:
-        return settings_of(self.get_params(deep=False))
+        params = {name: value for name, value in self.get_params(deep=False).items() if name in SPECS}
+        return settings_of(params)
 
     def _labels(self, X: Any, y: Any) -> np.ndarray | None:
         return None
@@ -320,8 +322,11 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         for note in model.placer.notes:
             if note not in self.model_.placer.notes:
                 warnings.warn(note, DataWarning, stacklevel=4)
+        return model.transform(rows, self._threads_for(rows), row_names_of(X))
+
+    def _threads_for(self, rows: Any) -> int:
         # Counting the cores takes longer than placing a few rows.
-        return model.transform(rows, 1 if rows.shape[0] <= 256 else usable_cores(self.n_jobs or 1), _row_names(X))
+        return 1 if rows.shape[0] <= 256 else usable_cores(self.n_jobs or 1)
 
 
 class SupervisedFeatureNet(FeatureNet):
@@ -357,16 +362,29 @@ def load(path: Any) -> FeatureNet:
 
     Returns
     -------
-    FeatureNet or SupervisedFeatureNet
+    FeatureNet, SupervisedFeatureNet, FeatureNetClassifier or FeatureNetRegressor
         A fitted estimator, which no longer depends on `path`.
     """
     fitted = Fitted.load(path)
-    estimator = (SupervisedFeatureNet if fitted.model.supervised else FeatureNet)(**asdict(fitted.provenance.given))
+    estimator = _unfitted(fitted)
     estimator._adopt(fitted)
     estimator.n_features_in_ = fitted.model.columns.count
     if fitted.model.columns.names is not None:
         estimator.feature_names_in_ = fitted.model.columns.names
     return estimator
+
+
+def _unfitted(fitted: Fitted) -> FeatureNet:
+    from featurenet_dist.predictors import FeatureNetClassifier, FeatureNetRegressor  # they derive from this module's
+
+    placer, params = fitted.model.placer, asdict(fitted.provenance.given)
+    if not (isinstance(placer, SupervisedPlacer) and placer.predicts):
+        return (SupervisedFeatureNet if placer.supervised else FeatureNet)(**params)
+    params["class_weight"] = (
+        dict(placer.class_weight) if isinstance(placer.class_weight, tuple) else placer.class_weight
+    )
+    estimator = FeatureNetRegressor() if placer.head.classes is None else FeatureNetClassifier()
+    return estimator.set_params(**{name: params[name] for name in estimator.get_params()})
 
 
 def settings_of(params: dict[str, Any]) -> Settings:
@@ -422,7 +440,7 @@ def _earlier_model(align_to: Any) -> Model | None:
     return align_to.model_
 
 
-def _row_names(X: Any) -> list[str] | None:
+def row_names_of(X: Any) -> list[str] | None:
     if hasattr(X, "obs_names"):
         return X.obs_names.astype(str).tolist()
     return (

@@ -31,7 +31,7 @@ def make_folds(labels: Any, groups: Any = None, n_folds: int = 10, seed: int = 0
             splitter = StratifiedKFold(n_folds, shuffle=True, random_state=seed)
             folds[labelled] = _numbered(splitter.split(classes, classes), len(classes))
     else:
-        folds[labelled] = _deal_groups(classes, _group_numbers(groups, labelled), n_folds, seed)
+        folds[labelled] = deal_groups(classes, _group_numbers(groups, labelled), n_folds, seed)
     n_folds = int(folds.max()) + 1
     if n_small := np.count_nonzero(sizes < n_folds):
         log.warning("%d of %d classes have fewer rows than the %d folds; all are scored.", n_small, len(sizes), n_folds)
@@ -52,7 +52,7 @@ def make_target_folds(target: Any, groups: Any = None, n_folds: int = 10, seed: 
     if groups is None:
         folds[known] = _numbered(KFold(min(n_folds, n), shuffle=True, random_state=seed).split(np.zeros(n)), n)
     else:
-        folds[known] = _deal_groups(np.zeros(n, int), _group_numbers(groups, known), n_folds, seed)
+        folds[known] = deal_groups(np.zeros(n, int), _group_numbers(groups, known), n_folds, seed)
     return folds
 
 
@@ -73,7 +73,7 @@ def _numbered(pairs: Any, n: int) -> np.ndarray:
     return folds
 
 
-def _deal_groups(classes: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+def deal_groups(classes: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     """Give each group, largest first, to the fold that is shortest of its classes.
 
     scikit-learn's StratifiedGroupKFold has the same aim, and takes minutes when most of many rows stand alone.

@@ -49,6 +49,10 @@ class Placer(Value):
     def rows_per_task(self, rows: Rows) -> int:
         return task_size(len(rows), by_cells=False)
 
+    def task_bytes(self, rows: Rows, size: int) -> float:
+        """What a task of so many rows holds besides them and their neighbours."""
+        return 0
+
     @property
     def supervised(self) -> bool:
         return False
@@ -149,7 +153,7 @@ class Model(Value):
     def _task_bytes(self, rows: Rows, size: int) -> float:
         queries = 16 * min(rows.n_stored * size / len(rows), QUERY_VALUES) + 1500 * size
         streamed = [parts for parts in parts_of(self) if not isinstance(parts.workspace, MemoryWorkspace)]
-        return queries + sum(3 * parts.nbytes / parts.count for parts in streamed)
+        return queries + self.placer.task_bytes(rows, size) + sum(3 * parts.nbytes / parts.count for parts in streamed)
 
 
 @dataclass(frozen=True)

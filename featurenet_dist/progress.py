@@ -37,6 +37,17 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
 
 
 @contextmanager
+def quietly() -> Iterator[None]:
+    """Show only warnings, as for a job that is one of many within another."""
+    level = log.level
+    log.setLevel(max(log.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
 def each_warning_once() -> Iterator[None]:
     """Each method, score and fold would repeat the same warnings about the data."""
     said: Counter[str] = Counter()

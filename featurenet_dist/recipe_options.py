@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from featurenet_dist.recipes import Recipe, recipe_for
 from featurenet_dist.settings import Settings
 from featurenet_dist.steps.alignment import MAX_WIDENED, WIDENING, fit_alignment
 from featurenet_dist.steps.decoder import fit_decoder
+from featurenet_dist.steps.prediction.answers import checked_class_weight, supervised_placer
 
 #: Later components are mostly the batches' own, so fewer are kept, and none is whitened.
 JOINED_COMPONENTS = 30
@@ -30,6 +32,17 @@ def complete_recipe(settings: Settings, remove_batch: bool = False, align_to: Mo
     if remove_batch:  # outermost, so that it counts the components by the features that were asked for
         recipe = partial(_joined, recipe)
     return partial(_with_decoder, recipe) if is_table else recipe
+
+
+def fit_predictor(
+    job: Job, data: Data, settings: Settings, widest: LinkRule | None = None, class_weight: Any = None
+) -> Fit:
+    """A supervised fit, marked as a classifier's or a regressor's."""
+    assert data.target is not None
+    weights = checked_class_weight(class_weight, data.target.classes)
+    fit = complete_recipe(settings)(job, data, settings, widest)
+    placer = replace(supervised_placer(fit.model), predicts=True, class_weight=weights)
+    return replace(fit, model=replace(fit.model, placer=placer))
 
 
 def _joined(recipe: Recipe, job: Job, data: Data, settings: Settings, widest: LinkRule | None) -> Fit:

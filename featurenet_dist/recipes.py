@@ -12,7 +12,6 @@ from featurenet_dist.settings import Settings
 from featurenet_dist.steps.blend import fit_blend
 from featurenet_dist.steps.correlation import fit_interpolation, link_correlated, standardize, vectors_by_row
 from featurenet_dist.steps.extension import place_all_rows
-from featurenet_dist.steps.head import fit_head
 from featurenet_dist.steps.joining import joined_placer, joined_views, unstandardized
 from featurenet_dist.steps.landmarks import choose_landmarks, fit_pilot, labelled_quota, landmark_count
 from featurenet_dist.steps.multilevel import graph_vectors
@@ -28,6 +27,7 @@ from featurenet_dist.steps.precomputed import (
     read_weights,
     undirected_graph,
 )
+from featurenet_dist.steps.prediction.head import supervise
 from featurenet_dist.steps.ranks_and_logs import fit_scaling
 from featurenet_dist.steps.rules import Rules, paper_settings
 from featurenet_dist.steps.views import fit_view, project
@@ -38,7 +38,7 @@ Recipe = Callable[[Job, Data, Settings, LinkRule | None], Fit]
 
 def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
     """Link rows by their partly whitened components, and blend the graph's features with those components."""
-    rows, d = data.rows, settings.n_components
+    rows = data.rows
     nodes = job.step(distinct_rows, rows, settings.metric)
     scaling = job.step(fit_scaling, rows, nodes, settings.scaling, settings.metric)
     rules = Rules(settings, len(nodes), scaling.exactness)
@@ -54,10 +54,7 @@ def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | Non
     vectors = graph_vectors(job, graph, points, chosen, rules.dimensions(view.n_components), rules.smoothing)
     blend = job.step(fit_blend, vectors, view, points, neighbors, nodes, rules.blend)
     familiarity = job.step(fit_familiarity, points, neighbors, nodes)
-    head = None
-    if data.target is not None:
-        head = job.step(fit_head, rows, data.target, nodes, scaling, rules.view, neighbors, vectors, d)
-    placer = DefaultPlacer(view, index, blend, familiarity, head)
+    placer = DefaultPlacer(view, index, blend, familiarity)
     features = job.step(place_training_rows, placer, rows, points, neighbors)
     return Fit(Model(chosen, data.columns, placer), features, graph)
 
@@ -79,7 +76,8 @@ def fit_large(job: Job, data: Data, settings: Settings, widest: LinkRule | None 
 
 def fit_auto(job: Job, data: Data, settings: Settings, widest: LinkRule | None = None) -> Fit:
     recipe = fit_large if takes_landmarks(settings, len(data.rows)) else fit_default
-    return recipe(job, data, settings, widest)
+    fit = recipe(job, data, settings, widest)
+    return fit if data.target is None else supervise(job, data, fit)
 
 
 def takes_landmarks(settings: Settings, n_rows: int) -> bool:

@@ -29,13 +29,13 @@ class Value:
     #: Set by the job, and derived from all that decided the value. `dataclasses.replace` clears it.
     key: str = field(default="", init=False, repr=False, compare=False)
 
-    classes: ClassVar[dict[str, type["Value"]]] = {}
+    subclasses: ClassVar[dict[str, type["Value"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        known = Value.classes.get(cls.__name__, cls)
+        known = Value.subclasses.get(cls.__name__, cls)
         if known.__module__ != cls.__module__:
             raise TypeError(f"{known.__module__} already has a value called {cls.__name__}.")
-        Value.classes[cls.__name__] = cls
+        Value.subclasses[cls.__name__] = cls
 
 
 @dataclass(frozen=True)
@@ -281,10 +281,10 @@ def _decoded(node: Any, arrays: Arrays, workspace: Workspace) -> Any:
 
 def _value_class(name: str) -> type[Value]:
     """A stored name only chooses among our classes: nothing that a file names is imported or run."""
-    if name not in Value.classes:
+    if name not in Value.subclasses:
         steps = import_module("featurenet_dist.steps")
         for module in pkgutil.walk_packages(steps.__path__, f"{steps.__name__}."):
             import_module(module.name)
-    if name not in Value.classes:
+    if name not in Value.subclasses:
         raise StoreError(f"This model holds a {name}, which this version of FeatureNet does not know. Upgrade it.")
-    return Value.classes[name]
+    return Value.subclasses[name]

@@ -18,6 +18,9 @@ from featurenet_dist.errors import FeatureNetError
 COMMANDS = {
     "embed": "turn a data file into features",
     "transform": "place new rows with a finished run",
+    "fit": "learn to predict a class or a value, and score that",
+    "predict": "predict new rows with a fitted model",
+    "explain": "write which columns a model rests on",
     "evaluate": "score features by cross-validation",
     "tune": "search for the best settings",
     "compare": "score FeatureNet beside other methods",

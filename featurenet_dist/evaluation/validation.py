@@ -53,7 +53,7 @@ def score_cohort(train: Any, design: Design, test: Any, cohort: Cohort, threads:
     folds = np.where(cohort.scored, 0, UNLABELLED)
     predictions = _predictions(outputs, cohort.truth, folds, cohort.groups, cohort.classes)
     score = summarise(predictions, design.C[0])
-    p_value = _cohort_p_value(predictions, design) if design.n_permutations else None
+    p_value = cohort_p_value(predictions, design) if design.n_permutations else None
     return replace(
         score, p_value=p_value, n_related_to_training=cohort.n_related, unknown_classes=cohort.unknown_classes
     )
@@ -130,7 +130,7 @@ def _figures(outputs: np.ndarray, design: Design) -> np.ndarray:
     return np.array([leading_figures(at_one_C[scored], design.truth[scored], has_classes) for at_one_C in outputs])
 
 
-def _cohort_p_value(predictions: Predictions, design: Design) -> float:
+def cohort_p_value(predictions: Predictions, design: Design) -> float:
     """The model stays as it is, and the cohort's own labels are shuffled."""
     scored = predictions.scored
     truth, groups = predictions.truth[scored], None if predictions.groups is None else predictions.groups[scored]

@@ -13,7 +13,6 @@ from featurenet_dist.graph.census import UNLINKED
 from featurenet_dist.graph.graph import Graph
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.job import Job
-from featurenet_dist.pipeline.labels import class_codes
 from featurenet_dist.pipeline.places import (
     local_rows,
     open_for_writing,
@@ -27,10 +26,12 @@ from featurenet_dist.pipeline.results import Finished, Fitted, Provenance, finis
 from featurenet_dist.progress import log
 from featurenet_dist.recipe_options import complete_recipe
 from featurenet_dist.recipes import Recipe
+from featurenet_dist.related import related_rows
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import Rows, as_rows
 from featurenet_dist.settings import Settings
 from featurenet_dist.steps.nodes import among_rows
+from featurenet_dist.supervision import Target
 from featurenet_dist.tasks import Engine, Workspace
 from featurenet_dist.values import fingerprint, save_value
 
@@ -174,11 +175,25 @@ def _check_request(dataset: Dataset, settings: Settings, location: Any) -> None:
 
 
 def _checked(dataset: Dataset, rows: Rows, settings: Settings, supervised: bool, engine: Engine) -> Data:
-    target = class_codes(dataset.labels, settings) if supervised else None
-    if target is not None and len(target) != len(rows):
-        raise InputError(f"There are {len(rows)} rows but {len(target)} labels. Give one for each row.")
+    target = _target(dataset, rows, settings) if supervised else None
     data = check_data(rows, settings.impute, engine, dataset.row_names, dataset.column_names)
-    return replace(data, target=target, groups=dataset.groups, batch=dataset.batch)
+    notes = data.notes if target is None else [*data.notes, *target.doubts()]
+    return replace(data, target=target, groups=dataset.groups, batch=dataset.batch, notes=notes)
+
+
+def _target(dataset: Dataset, rows: Rows, settings: Settings) -> Target:
+    """The labels, or without them the continuous target."""
+    if settings.recipe != "auto" or settings.metric == "precomputed":
+        raise InputError("Supervised features build on recipe='auto' and on the rows themselves. Use that recipe.")
+    if dataset.labels is None and dataset.target is None:
+        raise InputError("Supervised features need labels. Name them with --labels, or a measured value with --target.")
+    n_given = len(dataset.target if dataset.labels is None else dataset.labels)  # type: ignore[arg-type]
+    if n_given != len(rows):
+        raise InputError(f"There are {len(rows)} rows but {n_given} labels. Give one for each row.")
+    groups = related_rows(rows, dataset.row_names, dataset.groups)
+    if dataset.labels is None:
+        return Target.of_values(dataset.target, groups)
+    return Target.of_labels(dataset.labels, groups)
 
 
 def _claim(run: "Run", data: Data, annotations: dict[str, Any], engine: Engine) -> dict[str, Any]:

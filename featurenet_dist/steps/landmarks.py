@@ -12,9 +12,10 @@ from featurenet_dist.graph.cells import kmeans
 from featurenet_dist.graph.census import task_spans
 from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.job import Estimate, Work, step
-from featurenet_dist.rows import UNLABELLED, Block, Rows, as_rows
+from featurenet_dist.rows import Block, Rows, as_rows
 from featurenet_dist.staged import RowParts, StagedRows, block_part
 from featurenet_dist.steps.eigen import leading_scores
+from featurenet_dist.supervision import Target
 from featurenet_dist.tasks import Arrays
 from featurenet_dist.values import Partitioned, Parts, Value, sketch
 
@@ -167,13 +168,11 @@ def _choose(
     return {**block_part(stack(blocks)), "numbers": np.concatenate(numbers)}
 
 
-def labelled_quota(target: np.ndarray | None) -> np.ndarray:
-    """Labelled rows that must be landmarks, so that a head sees every class however few its rows."""
+def labelled_quota(target: Target | None) -> np.ndarray:
+    """Labelled rows that must be landmarks, so that the graph holds every class however few its rows."""
     if target is None:
         return np.zeros(0, np.int64)
-    is_continuous = target.dtype.kind == "f"
-    labelled = np.flatnonzero(~np.isnan(target) if is_continuous else target != UNLABELLED)
-    classes = np.zeros(len(labelled), np.int64) if is_continuous else target[labelled]
+    labelled, classes = target.rows, target.strata
     sizes = np.bincount(classes)
     chances = LABELLED_QUOTA / np.count_nonzero(sizes) / np.maximum(sizes, 1)
     return labelled[np.random.default_rng(0).random(len(labelled), np.float32) < chances.astype(np.float32)[classes]]

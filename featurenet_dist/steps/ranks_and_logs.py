@@ -131,7 +131,7 @@ def fit_ranks_and_logs(rows: Rows, sample: np.ndarray, exactness: float | None =
         exactness = _exactness(glimpse)
     usual, overall = usual_values(glimpse)
     depth = fit_depth(glimpse, 1 / (usual + overall), 1 - exactness)
-    fences = _fences(rows, sample, depth)
+    fences = column_fences(rows, sample, depth)
     fence(*entries_of(depth.divide(glimpse)), frozen(fences))
     knots, ranks, variances = _knots(glimpse)
     # The knots are evenly spaced among the values that are not zero, so they stand for those.
@@ -156,13 +156,13 @@ def _raised_if_rare(scales: np.ndarray, deviations: np.ndarray, present: np.ndar
     return np.maximum(scales, np.sqrt(least) / np.where(deviations > 0, deviations, np.inf))
 
 
-def _fences(rows: Rows, sample: np.ndarray, depth: Depth) -> np.ndarray:
+def column_fences(rows: Rows, sample: np.ndarray, depth: Depth | None = None) -> np.ndarray:
     """Bounds that a few wild cells cannot move. Those are a count and not a share, or a rare group would be cut off."""
     width, n_wild = rows.shape[1], min(WILD_VALUES, len(sample) // ROWS_PER_WILD_VALUE)
     highest, negated_lowest = extremes = np.full((2, width, n_wild + 1), -np.inf)
     n_zeros = np.full(width, len(sample) if rows.sparse else 0)
     for block in blocks_of(rows, sample):
-        track_extremes(*entries_of(depth.divide(block)), highest, negated_lowest)
+        track_extremes(*entries_of(block if depth is None else depth.divide(block)), highest, negated_lowest)
         if rows.sparse:
             np.subtract.at(n_zeros, block.indices, 1)
     if rows.sparse:
@@ -206,7 +206,7 @@ def _exactness(block: Block) -> float:
     likeness = ramp(1 - roughness, SMOOTHNESSES) * ramp(width, [FEW_COMPONENTS, 2 * FEW_COMPONENTS])
     if likeness == 0:
         return 0.0
-    fence(*entries_of(curves), frozen(_fences(ArrayRows(curves), np.arange(len(curves)), Depth(np.zeros(0)))))
+    fence(*entries_of(curves), frozen(column_fences(ArrayRows(curves), np.arange(len(curves)), Depth(np.zeros(0)))))
     curves -= curves.mean(axis=0)
     curves *= evening_scales(curves.std(axis=0), np.ones(width), 1)
     spectrum = np.linalg.eigvalsh(curves @ curves.T)

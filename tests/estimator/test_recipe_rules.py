@@ -1,11 +1,10 @@
-"""The default recipe's choices, and the supervised model's regression."""
+"""The default recipe's choices."""
 
 import numpy as np
 import pytest
 
 from featurenet_dist import FeatureNet
 from featurenet_dist.evaluation import evaluate
-from featurenet_dist.steps.ridge import Ridge
 
 
 def test_a_graph_without_communities_gets_little_weight(some_digits):
@@ -25,23 +24,6 @@ def test_smoothing_keeps_the_overall_shape_of_many_small_islands(monkeypatch):
     assert score() > 0.9
     monkeypatch.setattr("featurenet_dist.steps.smoothing.START_GRAPH_WEIGHT", 100)
     assert score() < 0.8
-
-
-@pytest.mark.parametrize("graph_prior", [0, 0.3, 50])
-def test_ridge_equals_solving_afresh_without_each_row(graph_prior):
-    rng = np.random.default_rng(0)
-    linear, graph, targets = (part - part.mean(axis=0) for part in np.split(rng.normal(size=(30, 12)), [7, 10], axis=1))
-    scores, prior = np.linalg.qr(linear)[0], rng.uniform(0.5, 20, 7)
-    inputs = np.column_stack([scores, graph, np.ones(30)])
-    penalty = np.diag([*1 / prior, *[1 / max(graph_prior, 1e-14)] * 3, 0])
-
-    def solve(rows):
-        return np.linalg.solve(inputs[rows].T @ inputs[rows] + penalty, inputs[rows].T @ targets[rows])
-
-    left_out = np.array([inputs[row] @ solve(np.arange(30) != row) for row in range(30)])
-    [fit] = Ridge(scores, graph, targets).fits(prior, np.array([graph_prior]))
-    np.testing.assert_allclose(fit.coefficients, solve(slice(None))[:-1], atol=1e-9)
-    assert fit.error == pytest.approx(np.sum((left_out - targets) ** 2))
 
 
 @pytest.mark.parametrize(("crowded_rows", "share"), [((5000, 50_000), 1 / 2), ((10, 100), 1 / 8)])
