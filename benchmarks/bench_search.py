@@ -25,6 +25,7 @@ SETS = ("mnist1000", "arcene", "musk1", "cnae9")
 PAPER_SCORES = {"arcene": 0.82, "mnist1000": 0.904, "reuters_train": 0.867}
 #: The paper's gain over its best other method, where it gives no score.
 PAPER_GAINS = {"musk1": ("pca", 0.1027), "cnae9": ("sne", 0.0583)}
+CORPUS_ROWS = 400
 GRID_EMBEDDINGS = 8 * 9 * 36
 #: (K, τ, p, q), spread over the grid.
 GRID_SAMPLE = ((2, 0.65, 0.25, 1.5), (5, 0.8, 0.9, 4.0), (8, 0.9, 2.0, 0.75))
@@ -113,7 +114,7 @@ def paper_grid():
         costs.append(embedding + timed(lambda features=features: scikit_learn_scores(features, y))[0] / 2)
     peer = f"PecanPy + scikit-learn, scaled up from {len(costs)} of the {GRID_EMBEDDINGS} embeddings"
     what = "The paper's full grid on mnist1000, Ray's start included"
-    yield speedup(what, ours["seconds"], peer, np.mean(costs) * GRID_EMBEDDINGS, 50)
+    yield speedup(what, ours["seconds"], peer, np.mean(costs) * GRID_EMBEDDINGS, 100)
 
 
 @case
@@ -139,6 +140,26 @@ def default_search():
         yield Result(what, f"{ours:.3f} against the grid's {full:.3f}", "within 0.01", ours >= full - 0.01)
     seconds = (mean(results, "seconds") - start for results in (searches, grids))
     yield speedup("Default search, Ray's start excluded", next(seconds), "the full grid", next(seconds), 5)
+
+
+@case
+def tuning_gain():
+    """The default search on the corpus, with one Ray for all its sets."""
+    from benchmarks.corpus import corpus
+    from featurenet_dist.engines.ray_cluster import ray_session
+    from featurenet_dist.search import tune
+
+    with ray_session(featurenet_dist.Settings()), tempfile.TemporaryDirectory() as folder:
+        sets = corpus("classes", CORPUS_ROWS)
+        results = [tune(s.X, s.y, Path(folder) / s.name, groups=s.groups, dashboard=False) for s in sets]
+    for what, field in (("the untuned score", "untuned"), ("the defaults' own nested estimate", "untuned_nested")):
+        gains = np.array([result.estimate - getattr(result, field) for result in results])
+        yield Result(
+            f"The nested estimate less {what}, {len(gains)} sets",
+            f"{gains.mean():+.4f} in the mean; least {gains.min():+.3f}",
+            "+0.005; none under -0.02",
+            bool(gains.mean() >= 0.005 and gains.min() >= -0.02),
+        )
 
 
 def experiments(dimensions):

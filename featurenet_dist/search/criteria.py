@@ -10,6 +10,8 @@ from featurenet_dist.evaluation.logistic import probabilities_of
 from featurenet_dist.evaluation.metrics import auc_with_influence
 
 CRITERIA = ("f1_micro", "balanced_accuracy", "auc", "r2")
+#: These count the rows that are right.
+COUNTING = ("f1_micro", "balanced_accuracy")
 #: scikit-learn's names for the same.
 SYNONYMS = {"accuracy": "f1_micro", "roc_auc": "auc", "roc_auc_ovr": "auc"}
 
@@ -25,24 +27,34 @@ def criterion_name(scoring: str | None, continuous: bool) -> str:
     return name
 
 
-def answers_of(criterion: str, outputs: np.ndarray) -> np.ndarray:
-    """As little of a model's outputs as the criterion needs: margins, values or class numbers."""
-    if criterion == "auc":
-        return outputs
-    return outputs[..., 0] if criterion == "r2" else outputs.argmax(axis=-1)
-
-
 def row_shares(criterion: str, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Of shape (len(C), rows)."""
+    """Of shape (len(C), rows). `answers` are values, class numbers, or margins with a last axis for the classes."""
     if criterion == "r2":
         return 1 - (answers - truth) ** 2 / (truth.var() or 1.0)
     if criterion == "auc":
         return np.array([_auc_pseudo_values(probabilities_of(margins), truth) for margins in answers])
-    right = (answers == truth).astype(np.float64)
+    predicted = answers.argmax(axis=-1) if answers.ndim == 3 else answers
+    return (predicted == truth) * _weights(criterion, truth)
+
+
+def brier_shares(criterion: str, margins: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each row's share of the negative Brier score, at the C that is best by it.
+
+    Right or wrong says little about one row. How near its probabilities came tells a true lead from luck on fewer rows.
+    """
+    shares = []
+    for at_one_C in margins:
+        errors = probabilities_of(at_one_C)
+        errors[np.arange(len(truth)), truth] -= 1
+        shares.append(-np.einsum("ij,ij->i", errors, errors) * _weights(criterion, truth))
+    return max(shares, key=np.mean)
+
+
+def _weights(criterion: str, truth: np.ndarray) -> np.ndarray:
     if criterion == "f1_micro":
-        return right
+        return np.ones(len(truth))
     sizes = np.bincount(truth)
-    return right * len(truth) / (np.count_nonzero(sizes) * sizes[truth])
+    return len(truth) / (np.count_nonzero(sizes) * sizes[truth])
 
 
 def _auc_pseudo_values(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from featurenet_dist import __version__
 from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import InputError, StoreError
 from featurenet_dist.pipeline import data_digest
+from featurenet_dist.progress import log
 from featurenet_dist.search.nested import Judge, Outcome
 from featurenet_dist.search.space import Space
 from featurenet_dist.settings import Settings
@@ -58,6 +59,7 @@ def identify(X: Any, judge: Judge, space: Space) -> dict[str, Any]:
         **{name: list(values) for name, values in (space.axes | {"C": space.C}).items()},
         "labels, groups or folds": hashlib.sha256(rows.tobytes()).hexdigest(),
         "scoring": judge.criterion,
+        "whether it is a grid": not judge.cautious,
         "whether a scheduler or a search algorithm is given": len(judge.views) == 1,
     }
 
@@ -72,12 +74,26 @@ def open_journal(location: str | Path, identity: Mapping[str, Any]) -> Iterator[
     if not (folder / IDENTITY).exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise StoreError(f"{location} holds other files. Give --run a new or empty folder.")
     with leased(open_folder(folder)):
+        _set_aside_older_format(folder, identity)
         if (folder / IDENTITY).exists():
             _check_same(location, folder / IDENTITY, identity)
         else:
             with replacing(folder / IDENTITY) as temporary:
                 temporary.write_text(json.dumps(identity, indent=2))
         yield Journal(folder)
+
+
+def _set_aside_older_format(folder: Path, identity: Mapping[str, Any]) -> None:
+    """Its outcomes lack what is now needed to choose, so a search of the same data starts again beside them."""
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        stored = json.loads((folder / IDENTITY).read_bytes())
+        if stored["format"] < FORMAT and stored["data"] == identity["data"]:
+            earlier = [path for path in folder.iterdir() if not path.name.startswith(".")]
+            aside = folder / f"format-{stored['format']}"
+            aside.mkdir()
+            for path in earlier:
+                path.rename(aside / path.name)
+            log.warning("An earlier version made this search, so it starts again. Its files are now in %s.", aside)
 
 
 def _check_same(location: str | Path, path: Path, identity: Mapping[str, Any]) -> None:

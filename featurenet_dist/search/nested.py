@@ -19,10 +19,12 @@ from featurenet_dist.evaluation.predictions import Predictions
 from featurenet_dist.evaluation.results import summarise
 from featurenet_dist.evaluation.validation import fit_outputs, out_of_fold
 from featurenet_dist.rows import UNLABELLED
-from featurenet_dist.search.criteria import answers_of, row_shares
+from featurenet_dist.search.criteria import COUNTING, brier_shares, row_shares
 
 MAX_PARTS = 5
 ALL_LABELS = 0
+#: A lead over the defaults counts only beyond this many of its standard errors.
+NOISE_MARGIN = 1.5
 CLASS_FIGURES = ("f1_micro", "f1_macro", "f1_micro_std", "f1_macro_std")
 TARGET_FIGURES = ("r2", "rmse")
 
@@ -33,11 +35,11 @@ class Outcome:
 
     #: For each C, its value and figures, with every label in sight.
     scores: list[dict[str, float]] = field(default_factory=list)
-    #: For each view: the criterion at the best C, that C's place in the list, and the standard error of the
-    #: difference from the untuned embedding.
+    #: For each view: the criterion at the best C, and that C's place in the list.
     values: list[float] = field(default_factory=list)
     choices: list[int] = field(default_factory=list)
-    noise: list[float] = field(default_factory=list)
+    #: For each view, what is left of the lead over the untuned embedding after a margin for noise. A grid has none.
+    assured_leads: list[float] = field(default_factory=list)
     #: For each part, at the C that was chosen without it: the criterion, and the accuracy where there are classes.
     outer: list[float] = field(default_factory=list)
     outer_accuracy: list[float] = field(default_factory=list)
@@ -51,12 +53,13 @@ class Outcome:
 class Judge:
     """Scores an embedding as each view sees it."""
 
-    def __init__(self, design: Design, criterion: str, nested: bool) -> None:
+    def __init__(self, design: Design, criterion: str, nested: bool, cautious: bool = False) -> None:
+        """A `cautious` judge also weighs each embedding against the untuned one."""
         if design.folds.max() < 2:
             raise InputError(
                 "A search needs at least 3 folds: to train, to choose and to test. Give more rows or groups."
             )
-        self.design, self.criterion = design, criterion
+        self.design, self.criterion, self.cautious = design, criterion, cautious
         self._rows = np.flatnonzero(design.folds != UNLABELLED)
         self._truth, self._parts = design.truth[self._rows], design.folds[self._rows] % MAX_PARTS
         #: Empty if there is to be no nested estimate.
@@ -86,12 +89,14 @@ class Judge:
     def _score(self, features: np.ndarray, threads: int) -> tuple[Outcome, list[np.ndarray]]:
         outputs = out_of_fold(features, self.design, threads)[:, self._rows]
         with serial_blas():
-            answers = [answers_of(self.criterion, outputs), *self._blind_answers(features[self._rows])]
-        shares = [
-            row_shares(self.criterion, own, self._truth[seen]) for own, seen in zip(answers, self._seen, strict=True)
-        ]
+            answers = [self._kept(outputs), *self._blind_answers(features[self._rows])]
+        by_view = [(own, self._truth[seen]) for own, seen in zip(answers, self._seen, strict=True)]
+        shares = [row_shares(self.criterion, *each) for each in by_view]
         choices = [int(own.mean(axis=1).round(12).argmax()) for own in shares]
         chosen = [own[choice] for own, choice in zip(shares, choices, strict=True)]
+        evidence = chosen
+        if self.cautious and self.criterion in COUNTING:
+            evidence = [brier_shares(self.criterion, *each) for each in by_view]
         predicted = outputs[..., 0] if self.design.classes is None else outputs.argmax(axis=-1)
 
         def on_own_parts(of_rows: np.ndarray) -> list[float]:
@@ -101,11 +106,17 @@ class Judge:
             scores=[self._figures(*at_C) for at_C in zip(self.design.C, predicted, shares[ALL_LABELS], strict=True)],
             values=[float(own.mean()) for own in chosen],
             choices=choices,
-            noise=[self._noise(view, own) for view, own in enumerate(chosen)],
+            assured_leads=self._assured_leads(evidence),
             outer=on_own_parts(shares[ALL_LABELS]),
             outer_accuracy=[] if self.design.classes is None else on_own_parts(predicted == self._truth),
         )
-        return outcome, chosen
+        return outcome, evidence
+
+    def _kept(self, outputs: np.ndarray) -> np.ndarray:
+        """As little of a model's outputs as is needed: values, class numbers or margins."""
+        if self.design.classes is None:
+            return outputs[..., 0]
+        return outputs.argmax(axis=-1) if self.criterion in COUNTING and not self.cautious else outputs
 
     def _blind_answers(self, features: np.ndarray) -> list[np.ndarray]:
         """For each part, the answers for the other parts' rows. A model trained without two parts serves both."""
@@ -114,7 +125,7 @@ class Judge:
         for a, b in combinations(range(n_parts), 2):
             test = (parts == a) | (parts == b)
             outputs = fit_outputs(features[~test], self._truth[~test], features[test], self.design)
-            answers = answers_of(self.criterion, outputs)
+            answers = self._kept(outputs)
             pieces[a].append(answers[:, parts[test] == b])
             pieces[b].append(answers[:, parts[test] == a])
         # Each view's pieces lie in the order of their parts, and go back into the order of the rows.
@@ -128,8 +139,12 @@ class Judge:
         usual = TARGET_FIGURES if self.design.classes is None else CLASS_FIGURES
         return {"C": C, self.criterion: float(shares.mean())} | {name: getattr(score, name) for name in usual}
 
-    def _noise(self, view: int, shares: np.ndarray) -> float:
-        if self._untuned_shares is None:
-            return 0.0
-        gains = shares - self._untuned_shares[view]
-        return self._draws[view].variance((gains - gains.mean()) / len(gains)) ** 0.5
+    def _assured_leads(self, evidence: list[np.ndarray]) -> list[float]:
+        if not self.cautious or self._untuned_shares is None:
+            return []
+        leads = []
+        for shares, untuned, draws in zip(evidence, self._untuned_shares, self._draws, strict=True):
+            gains = shares - untuned
+            error = draws.variance((gains - gains.mean()) / len(gains)) ** 0.5
+            leads.append(float(gains.mean() - NOISE_MARGIN * error))
+        return leads

@@ -19,9 +19,6 @@ from featurenet_dist.settings import Settings
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-#: A rival's lead over the defaults counts only beyond this many of its standard errors.
-NOISE_MARGIN = 1.0
-
 Entry = tuple[Params, Outcome]
 
 
@@ -149,15 +146,15 @@ def summarise(
 
 
 def choose(entries: list[Entry], defaults: Entry | None, view: int) -> Entry:
-    """The best score wins. Where the `defaults` compete, a rival first gives up a margin for its noise."""
+    """The best score wins. Where the `defaults` compete, a rival must be ahead of them by more than noise."""
     rivals = [entry for entry in entries if not entry[1].error]
     if not rivals:
         raise InputError("The time ran out before any trial had finished. Repeat the command with a longer --time.")
     if defaults is None:
         return max(rivals, key=lambda entry: round(entry[1].values[view], 12))
-    return max(
-        [defaults, *rivals], key=lambda entry: round(entry[1].values[view] - NOISE_MARGIN * entry[1].noise[view], 12)
-    )
+    ahead = [entry for entry in rivals if entry[1].values[view] > defaults[1].values[view] + 1e-12]
+    sure = [entry for entry in ahead if entry[1].assured_leads[view] > 0]
+    return max(sure, key=lambda entry: entry[1].assured_leads[view], default=defaults)
 
 
 def _pooled(by_view: list[list[float]], judge: Judge) -> float | None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,16 @@ DEFAULT_AXES: dict[str, dict[str, tuple[Any, ...]]] = {
         "q": (0.25, 0.5, 1.0, 2.0, 4.0),
     },
 }
+#: What a budgeted search of the default recipe tries when no list is given. The recipe's own choices join these.
+WIDE_AXES: dict[str, tuple[Any, ...]] = {
+    "graph_weight": (0.0, 0.4, 1.0, 1.6),
+    "whiten": (0.25,),
+    "scaling": ("linear", "ranks"),
+    "k": (5, 30),
+    "tau": (0.8,),
+    "p": (0.5, 2.0),
+    "q": (0.5, 2.0),
+}
 WALK_AXES = ("p", "q")
 MAX_GRID_EMBEDDINGS = 200_000
 #: The values drawn from one of Tune's sample spaces. Each value of an early setting needs the rows compared afresh.
@@ -47,6 +57,10 @@ class Space:
     C: tuple[float, ...]
     #: The axes whose lists the user gave.
     given: frozenset[str] = field(default=frozenset(), compare=False)
+    #: The settings that the user gave one value.
+    fixed: frozenset[str] = field(default=frozenset(), compare=False)
+    #: The points to try first, where some are known to be promising.
+    opening: tuple[Params, ...] = field(default=(), compare=False)
     #: Tune's sample spaces that a search algorithm may draw from freely. `axes` holds their bounds.
     domains: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -71,7 +85,21 @@ class Space:
             for name, default in DEFAULT_AXES[settings.recipe].items()
         }
         axes |= {name: _axis(name, list(lists[name]), settings) for name in sorted(lists)}
-        return cls(settings, axes, C, frozenset(lists), domains)
+        fixed = frozenset(name for name, value in given.items() if value is not None and name not in lists)
+        return cls(settings, axes, C, frozenset(lists), fixed, domains=domains)
+
+    def widened(self, chosen: Settings) -> "Space":
+        """The default recipe's space around what it has `chosen`, unless the user gave a list.
+
+        The recipe is seldom wrong in several ways at once, so the search opens by changing one setting at a time.
+        """
+        if self.given or self.settings.recipe != "auto" or self.settings.metric == "precomputed":
+            return self
+        open_axes = {name: values for name, values in WIDE_AXES.items() if name not in self.fixed}
+        axes = self.axes | {name: tuple(sorted({*values, getattr(chosen, name)})) for name, values in open_axes.items()}
+        centre = {name: getattr(chosen, name) for name in axes if name not in WALK_AXES}
+        changes = [centre | {name: value} for name in open_axes if name in centre for value in open_axes[name]]
+        return replace(self, axes=axes, opening=(centre, *changes))
 
     def allows(self, params: Params) -> bool:
         """Whether these values are in every list that the user gave."""

@@ -97,7 +97,9 @@ def _proposals(
     optuna.logging.set_verbosity(verbosity)
     links = link_rule(space.settings.replace(k=None, tau=None))
     untuned = space.settings.algorithm() | {"k": links.k, "tau": links.tau}
-    study.enqueue_trial({n: values.index(untuned[n]) for n, values in space.point_axes.items() if untuned[n] in values})
+    for point in space.opening or [untuned]:
+        axes = space.point_axes.items()
+        study.enqueue_trial({name: values.index(point[name]) for name, values in axes if point[name] in values})
 
     proposals_left, size = PROPOSALS_PER_TRIAL * n_trials, RANDOM_POINTS
     while len(graphs) < n_trials and proposals_left:

@@ -108,7 +108,7 @@ def search(
 ) -> SearchResult:
     """`tune`, for data as a reader gives it. Mistakes are found before anything is written."""
     request.check(space)
-    judge = Judge(design, criterion_name(scoring, design.classes is None), request.allows_nesting)
+    judge = Judge(design, criterion_name(scoring, design.classes is None), request.allows_nesting, not request.is_grid)
     cohort = Cohort.of(test, data, design) if test else None
     X, room = as_rows(data.X), Room.of(space.settings, request.dashboard)
     design.warn_of_confined_classes()
@@ -117,7 +117,7 @@ def search(
     with open_journal(run, identify(X, judge, space)) as journal:
         if journal.n_resumed:
             log.info("Resuming: %d embeddings are already scored.", journal.n_resumed)
-        untuned = _untuned(X, space, judge)
+        space, untuned = _start_untuned(X, space, judge)
         objective = Objective(X, judge, space, room.largest_objective)
         planner = Planner(objective, journal, request.plan(space))
         if request.search_alg is not None or not planner.finished():
@@ -141,15 +141,17 @@ def _fit_here(X: Any, settings: Settings) -> Any:
     return pipeline.fit(X, settings.replace(engine="threads", dask=None, ray=None))
 
 
-def _untuned(X: Any, space: Space, judge: Judge) -> Entry | None:
-    """The fixed settings, with every searched one left to the recipe."""
+def _start_untuned(X: Any, space: Space, judge: Judge) -> tuple[Space, Entry | None]:
+    """Score the fixed settings with every searched one left to the recipe, and centre a budgeted search on them."""
     try:
         fitted = _fit_here(X, space.settings)
     except BudgetError as error:
         log.warning("There is no untuned score to compare with. %s", error)
-        return None
+        return space, None
+    if judge.cautious:
+        space = space.widened(fitted.model.settings)
     params = {name: getattr(fitted.model.settings, name) for name in space.axes}
-    return params, judge.score_untuned(fitted.features, space.settings.n_jobs)
+    return space, (params, judge.score_untuned(fitted.features, space.settings.n_jobs))
 
 
 def _run(planner: Planner, journal: Journal, objective: Objective, space: Space, room: Room, request: Request) -> None:

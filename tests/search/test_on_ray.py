@@ -111,7 +111,7 @@ class TestTheExperiment:
         store, folder = (tmp_path / "mlruns").as_uri(), tmp_path / "search"
         logger = MLflowLoggerCallback(tracking_uri=store, experiment_name="digits")
         tune(*digits, folder, trials=1, callbacks=[logger], **self.SPACE)
-        result = tune(*digits, folder, grid=True, callbacks=[logger], **self.SPACE)  # resumes
+        result = tune(*digits, folder, trials=3, callbacks=[logger], **self.SPACE)  # resumes
         assert result.n_resumed and result.estimate > 0.7
 
         analysis, columns = ExperimentAnalysis(str(folder)), ["k", "tau", "p", "q", "C", "f1_micro"]

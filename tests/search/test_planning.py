@@ -20,7 +20,7 @@ from featurenet_dist.evaluation import evaluate, evaluate_held_out
 from featurenet_dist.evaluation.design import Design, as_samples
 from featurenet_dist.search import strategies, tune, tuning
 from featurenet_dist.search.heat_map import plot_heat_map
-from featurenet_dist.search.nested import Judge, Outcome
+from featurenet_dist.search.nested import Judge
 from featurenet_dist.search.results import choose
 from featurenet_dist.search.room import Room
 from featurenet_dist.search.space import Space
@@ -183,13 +183,36 @@ def test_the_defaults_are_kept_unless_a_rival_leads_by_more_than_noise(digits, t
     assert poor.tuning_helped and poor.best_params["tau"] == 0.95 and poor.estimate > poor.untuned + 0.05
 
 
-def test_a_lead_within_noise_wins_only_a_grid():
-    defaults, lucky, better = (
-        ({}, Outcome(values=[value], noise=[noise])) for value, noise in ((0.8, 0), (0.83, 0.04), (0.82, 0.005))
-    )
-    assert choose([lucky], defaults, 0) is defaults
-    assert choose([lucky, better], defaults, 0) is better
-    assert choose([lucky, better], None, 0) is lucky
+def test_luck_seldom_displaces_the_defaults_and_a_true_lead_does():
+    rng, y, displaced = np.random.default_rng(0), np.arange(200) % 2, []
+    for _ in range(30):
+        judge = Judge(Design.of(as_samples(np.eye(200), y), C=1, n_folds=5), "f1_micro", nested=False, cautious=True)
+        untuned, alike, better = (gap * y[:, None] + rng.normal(size=(200, 1)) for gap in (1, 1, 2))
+        defaults = {}, judge.score_untuned(untuned, 1)
+        rivals = [({}, judge.score(features, 1)) for features in (alike, better)]
+        displaced.append([choose([rival], defaults, 0) is rival for rival in rivals])
+    by_luck, by_merit = np.mean(displaced, axis=0)
+    assert by_luck < 0.2 and by_merit > 0.9
+
+
+def test_the_default_space_is_centred_on_the_recipes_choices(digits, tmp_path):
+    X, y = digits
+    result = tune(X, y, tmp_path, trials=8, p=1, q=1, k=10, **QUICK)
+    model = FeatureNet(k=10, **QUICK).fit(X)
+    assert (result.trials.nunique()[["graph_weight", "whiten", "scaling"]] > 1).all() and set(result.trials.k) == {10}
+    chosen = {name: getattr(model.settings_, name) for name in ("tau", "graph_weight", "whiten", "scaling")}
+    assert result.trials.merge(pd.DataFrame([chosen])).f1_micro.max() == result.untuned
+    assert result.untuned == evaluate(model.embedding_, y).f1_micro
+    winner = FeatureNet(**read_toml(tmp_path / "best.toml")).fit_transform(X)
+    assert evaluate(winner, y).f1_micro == result.selection
+
+
+def test_a_search_in_the_older_format_is_kept_and_started_again(digits, tmp_path):
+    first = tune(*digits, tmp_path, grid=True, recipe="paper", **SMALL)
+    identity = json.loads((tmp_path / "search.json").read_text())
+    (tmp_path / "search.json").write_text(json.dumps(identity | {"format": 1}))
+    assert tune(*digits, tmp_path, grid=True, recipe="paper", **SMALL).as_dict() == first.as_dict()
+    assert (tmp_path / "format-1" / "trials.csv").exists()
 
 
 def test_sample_spaces_become_seeded_lists():
