@@ -1,17 +1,19 @@
 """Seeded k-means cells, which let a search skip the points that lie far away."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.graph.nearest import Neighbours, nearest, products_with
+from featurenet_dist.graph.nearest import Neighbours, nearest, products_with, search_points
 from featurenet_dist.graph.panels import unit_rows
+from featurenet_dist.graph.shortlist import Shortlists, best_keys, decode
 from featurenet_dist.kernels.combine import combine
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.parallel import on_threads
-from featurenet_dist.tasks import spans
-from featurenet_dist.values import Value
+from featurenet_dist.tasks import Engine, spans
+from featurenet_dist.values import Parts, Value
 
 SAMPLE_PER_CELL, ITERATIONS = 48, 6
 #: Recall is the share of each row's 10 true neighbours that is found. One sample chooses the margin, and another
@@ -33,22 +35,34 @@ class Cells(Value):
     recall: float
 
 
-def find_cells(points: np.ndarray, threads: int) -> Cells:
-    """Cells for unit-length float32 `points`."""
+def find_cells(points: np.ndarray, chunks: Parts, engine: Engine) -> Cells:
+    """Cells for unit-length float32 `points`, which the engine's tasks can read as `chunks`."""
     rng = np.random.default_rng(0)
     n_cells = int(np.sqrt(2 * len(points)))
     sample = points[rng.permutation(len(points))[: SAMPLE_PER_CELL * n_cells]]
-    centres = kmeans(sample, n_cells, threads)
-    of_point = _search(points, centres, 1, threads).nodes[:, 0]
-
+    centres = kmeans(sample, n_cells, engine.threads)
     tried = points[rng.integers(len(points), size=2 * RECALL_SAMPLE)]
-    truth = _search(tried, points, min(RECALL_NEIGHBOURS + 1, len(points)), threads).nodes[:, 1:]  # after itself
+
+    k = min(RECALL_NEIGHBOURS + 1, len(points))
+    cells, keys = zip(
+        *engine.map(partial(_assign, chunks, centres, tried, k), range(chunks.count), "Indexing"), strict=True
+    )
+    of_point, truth = np.concatenate(cells), decode(best_keys(np.hstack(keys), k))[0][:, 1:]  # after itself
     needed = np.take_along_axis(_detours(tried, centres), of_point[truth], axis=1)
     probes, margin = min(MIN_PROBES, len(centres)), float(np.quantile(needed[:RECALL_SAMPLE], WANTED_RECALL))
     found = np.take_along_axis(cells_to_probe(tried, centres, probes, margin).toarray(), of_point[truth], axis=1)
     nodes = np.argsort(of_point, kind="stable").astype(np.int32)
     bounds = np.r_[0, np.cumsum(np.bincount(of_point, minlength=len(centres)))]
     return Cells(centres, nodes, bounds, probes, margin, float(found[RECALL_SAMPLE:].mean()))
+
+
+def _assign(
+    chunks: Parts, centres: np.ndarray, tried: np.ndarray, k: int, number: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cell of each point of a chunk, and the chunk's best candidates for the `tried` points."""
+    points, lists = chunks[number]["points"], Shortlists.empty(len(tried), k)
+    search_points(tried, np.arange(len(tried)), points, int(chunks.bounds("points")[number]), lists)
+    return _search(points, centres, 1, 1).nodes[:, 0], lists.best()
 
 
 def kmeans(points: np.ndarray, count: int, threads: int) -> np.ndarray:

@@ -14,6 +14,8 @@ from featurenet_dist.rows import Rows
 from featurenet_dist.tasks import Arrays, spans
 from featurenet_dist.values import Partitioned, Parts, Value, parts_of
 
+#: Each task reads the landmarks' index, so it places many rows.
+MOST_ROWS_PLACED = 2**16
 #: Each task that links rows reads every row's nearest landmark, so they are few.
 LINKING_TASKS, MIN_ROWS_LINKED = 64, 2**18
 #: Of the link between a row and its nearest landmark. The landmarks' own links weigh up to 1.
@@ -29,14 +31,14 @@ class PlacedRows(Value):
 
 @step(version=1)
 def place_all_rows(work: Work, placer: Placer, rows: Rows, d: int) -> PlacedRows:
-    tasks = spans(len(rows), placer.rows_per_task(rows))
+    tasks = spans(len(rows), _task_rows(rows))
     parts = work.fill("placed", partial(_place, placer, rows, tasks), range(len(tasks)), "Placing rows")
     return _placed(parts, d)
 
 
 @place_all_rows.estimated_by
 def _(placer: Placer, rows: Rows, d: int) -> Estimate[PlacedRows]:
-    n, size = len(rows), placer.rows_per_task(rows)
+    n, size = len(rows), _task_rows(rows)
     parts = Parts.sketch(4 * n * (d + 1), -(-n // size), features=n, nearest=n)
     return Estimate(
         _placed(parts, d),
@@ -44,6 +46,10 @@ def _(placer: Placer, rows: Rows, d: int) -> Estimate[PlacedRows]:
         read_per_task=sum(2 * each.nbytes / each.count for each in parts_of(placer)),
         seconds=n * 2e-5 + rows.n_stored * 1.5e-8,
     )
+
+
+def _task_rows(rows: Rows) -> int:
+    return int(np.clip(len(rows) // 32, 256, MOST_ROWS_PLACED))
 
 
 def _placed(parts: Parts, d: int) -> PlacedRows:

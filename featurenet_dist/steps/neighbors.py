@@ -20,6 +20,7 @@ from featurenet_dist.tasks import Arrays, spans
 from featurenet_dist.values import Parts, Value, sketch
 
 COHESION_SAMPLE, COHESION_NEIGHBOURS = 1024, 8
+INDEXED_AT_ONCE = 2**15
 #: One core's rates, which serve only the estimates of time.
 PRODUCTS_PER_SECOND, LINKS_PER_SECOND = 3e10, 1e7
 
@@ -82,7 +83,9 @@ def build_index(work: Work, points: Points, nodes: Nodes, approximate: bool) -> 
     table = points.unit_points(nodes)
     cells, order = None, np.arange(len(table))
     if approximate:
-        cells = find_cells(table, work.threads)
+        pieces = [{"points": piece} for piece in np.array_split(table, -(-len(table) // INDEXED_AT_ONCE))]
+        chunks = work.fill("scratch/points", pieces.__getitem__, range(len(pieces)), "Indexing", here=True)
+        cells = find_cells(table, chunks, work.engine)
         order = cells.nodes
         log.info("Neighbours are approximate: recall %.3f on a sample.", cells.recall)
     panels = _index_panels(*table.shape)
