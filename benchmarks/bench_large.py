@@ -74,7 +74,7 @@ def embedding(data, output, *flags):
 
 
 def warm_up(folder, **options):
-    """Compile every kernel of a large fit."""
+    """Compile the kernels of a large fit."""
     data = Path(folder) / "warm.npy"
     np.save(data, np.concatenate(list(curved_clusters(102_000)[0]))[:, :8])
     watched(embedding(data, Path(folder) / "warm-features.npy", "--n-walks", "1", "--smoothing", "1"), **options)

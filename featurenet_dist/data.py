@@ -18,8 +18,8 @@ from featurenet_dist.values import Value, fingerprint
 
 #: Nodes and columns are numbered in 32 bits. Links and tokens are counted in 64.
 MAX_ROWS, MAX_COLUMNS = 2**31 - 1, 2**27
-#: Up to this many rows, the default recipe makes a node of each.
-ALL_ROWS = 100_000
+#: Up to this many rows, the default recipe makes a node of each. Of more, it takes about as many landmarks.
+ALL_ROWS = 2**20
 ROWS_PER_WAVE = 2**21
 
 

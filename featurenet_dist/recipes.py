@@ -13,7 +13,7 @@ from featurenet_dist.steps.blend import fit_blend
 from featurenet_dist.steps.correlation import fit_interpolation, link_correlated, standardize, vectors_by_row
 from featurenet_dist.steps.extension import place_all_rows
 from featurenet_dist.steps.joining import joined_placer, joined_views, unstandardized
-from featurenet_dist.steps.landmarks import choose_landmarks, fit_pilot, labelled_quota, landmark_count
+from featurenet_dist.steps.landmarks import choose_landmarks, fit_pilot, labelled_quota
 from featurenet_dist.steps.multilevel import graph_vectors
 from featurenet_dist.steps.neighbors import build_index, find_neighbors, link_neighbors, measure_cohesion
 from featurenet_dist.steps.node2vec import node2vec
@@ -63,7 +63,7 @@ def fit_large(job: Job, data: Data, settings: Settings, widest: LinkRule | None 
     """The default recipe on a bounded number of landmarks, whose model then places every row."""
     rows = data.rows
     pilot = job.step(fit_pilot, rows)
-    landmarks = job.step(choose_landmarks, rows, pilot, landmark_count(len(rows)), labelled_quota(data.target))
+    landmarks = job.step(choose_landmarks, rows, pilot, ALL_ROWS, labelled_quota(data.target))
 
     def within_all(graph: Graph) -> Graph:
         return replace(graph, landmarks=landmarks.numbers, n_rows=len(rows))

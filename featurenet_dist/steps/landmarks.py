@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.data import ALL_ROWS, CheckedRows, Data
+from featurenet_dist.data import CheckedRows, Data
 from featurenet_dist.graph.blocks import blocks_of, fetch, gather, reading_bytes, rows_holding, stack
 from featurenet_dist.graph.cells import kmeans
 from featurenet_dist.graph.census import task_spans
@@ -19,17 +19,11 @@ from featurenet_dist.supervision import Target
 from featurenet_dist.tasks import Arrays
 from featurenet_dist.values import Partitioned, Parts, Value, sketch
 
-#: Landmarks grow with the root of the rows, up to this many.
-MAX_LANDMARKS = 500_000
 PILOT_ROWS, PILOT_VALUES, PILOT_AXES, PILOT_CENTRES = 2**14, 2**22, 32, 256
 #: Among this share of the rows, the furthest from all centres, a row's chance rises as such rows become rarer.
 NOVEL_SHARE = 0.1
 #: Labelled rows that are landmarks for their labels' sake, shared equally between the classes.
 LABELLED_QUOTA = 20_000
-
-
-def landmark_count(n_rows: int) -> int:
-    return min(n_rows, MAX_LANDMARKS, round(np.sqrt(ALL_ROWS * n_rows)))
 
 
 @dataclass(frozen=True)

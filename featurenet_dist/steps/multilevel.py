@@ -30,7 +30,7 @@ from featurenet_dist.walks import walk_tables
 MAX_WHOLE = 100_000
 MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
 #: Regions start near their answer, so they take this share of the walks, and this share of the steps of smoothing.
-WALK_SHARE, SMOOTHING_SHARE = 0.1, 0.5
+WALK_SHARE, SMOOTHING_SHARE = 0.1, 1.0
 #: A region's nodes start this share as far from their supernode as they lay before smoothing drew things together.
 DETAIL = 0.5
 COARSE_WALK_SHARE = 0.5

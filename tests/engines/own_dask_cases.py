@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from featurenet_dist import FeatureNet, SupervisedFeatureNet, data, recipes
 from featurenet_dist.errors import ClusterError
-from featurenet_dist.steps import landmarks, multilevel
+from featurenet_dist.steps import multilevel
 
 QUICK = {"n_walks": 2, "walk_length": 20}
 pytestmark = pytest.mark.filterwarnings("ignore::featurenet_dist.errors.DataWarning")
@@ -92,7 +92,7 @@ def test_a_large_model_is_sent_ahead(client, X, expected, monkeypatch):
 
 
 def test_landmarks_and_regions(client, X, monkeypatch):
-    for module in (data, recipes, landmarks):
+    for module in (data, recipes):
         monkeypatch.setattr(module, "ALL_ROWS", 200)
     for name, value in {"MAX_WHOLE": 100, "MAX_SUPERNODES": 100, "REGION_NODES": 100}.items():
         monkeypatch.setattr(multilevel, name, value)

@@ -20,9 +20,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::featurenet_dist.errors.DataWarn
 
 @pytest.fixture(autouse=True)
 def small_thresholds(monkeypatch):
-    for module in (data, recipes, landmarks):
-        monkeypatch.setattr(module, "ALL_ROWS", 1000)
-    monkeypatch.setattr(data, "ROWS_PER_WAVE", 1000)
+    for module in (data, recipes):
+        monkeypatch.setattr(module, "ALL_ROWS", 2400)
+    monkeypatch.setattr(data, "ROWS_PER_WAVE", 2400)
     monkeypatch.setattr("featurenet_dist.graph.census.MAX_TASK_ROWS", 700)
     monkeypatch.setattr(landmarks, "PILOT_CENTRES", 16)
     for name, value in {"MAX_WHOLE": 500, "MAX_SUPERNODES": 300, "REGION_NODES": 500}.items():
@@ -103,7 +103,7 @@ def test_regions_leave_no_seams():
 def test_quality_has_no_cliff_where_landmarks_begin(monkeypatch):
     blocks, y = curved_clusters(6000, noise=0.5)
     X = next(blocks)
-    monkeypatch.setattr(landmarks, "ALL_ROWS", 5900)
+    monkeypatch.setattr(recipes, "ALL_ROWS", 5900)
     with_landmarks = neighbour_scores(FeatureNet(smoothing=60, graph_weight=2).fit_transform(X), y)[0]
     monkeypatch.setattr(multilevel, "MAX_WHOLE", 10**6)
     whole = neighbour_scores(FeatureNet(smoothing=60, graph_weight=2, neighbors="exact").fit_transform(X), y)[0]
