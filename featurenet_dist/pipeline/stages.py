@@ -19,6 +19,7 @@ from featurenet_dist.recipe_options import complete_recipe
 from featurenet_dist.recipes import stop_at_graph, takes_landmarks
 from featurenet_dist.settings import Settings
 from featurenet_dist.staged import StagedRows, keep_rows
+from featurenet_dist.steps.multilevel import trains_by_regions
 from featurenet_dist.steps.node2vec import Walks, store_walks
 from featurenet_dist.steps.nodes import among_rows
 from featurenet_dist.values import fingerprint, load_value
@@ -51,7 +52,7 @@ def walk(location: Any, changes: Mapping[str, Any]) -> "Record":
         graph, chosen = stop_at_graph(session.recipe, session.job, session.data, session.provenance.given)
         walks = Walks.of(chosen, graph.shape[0])
         record = session.provenance.record(chosen) | {"work": "", "n_walks": len(walks)}
-        if graph.landmarks is None:  # or each region is walked as it is trained
+        if not trains_by_regions(graph, chosen):  # which walks each region as it trains it
             record["work"] = session.job.step(store_walks, graph, walks).key
         session.run.update({"walk": record})
         return record

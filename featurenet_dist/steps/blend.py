@@ -17,7 +17,10 @@ from featurenet_dist.steps.orientation import orientation, reference_features
 from featurenet_dist.steps.rules import PLACED_AMONG, BlendRule
 from featurenet_dist.steps.scaling import MAX_ROWS
 from featurenet_dist.steps.views import Components, View
+from featurenet_dist.tasks import spans
 from featurenet_dist.values import Value, sketch
+
+NODES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -47,18 +50,27 @@ def fit_blend(
     work: Work, vectors: Vectors, view: View, points: Components, lists: NeighborLists, nodes: Nodes, rule: BlendRule
 ) -> Blend:
     """Keep the leading directions of the linear and the graph features, side by side."""
-    components, sample = points.of_rows(nodes.rows), sample_of(np.arange(len(nodes)), MAX_ROWS)
-    neighbours, own, borrowed = lists.of_nodes(nodes, PLACED_AMONG + 1, sample), components[sample], rule.borrowed
+    sample, borrowed = sample_of(np.arange(len(nodes)), MAX_ROWS), rule.borrowed
+    neighbours = lists.of_nodes(nodes, PLACED_AMONG + 1, sample)
+    needed = np.union1d(sample, neighbours.nodes[neighbours.nodes != NOBODY])
+    components = points.of_rows(nodes.rows[needed])
+    own = components[np.searchsorted(needed, sample)]
+    places = np.where(neighbours.nodes == NOBODY, NOBODY, np.searchsorted(needed, neighbours.nodes))
     deviations = own.std(axis=0, dtype=np.float64)
     emphasis = (deviations / deviations.max()) ** (rule.contrast - 1)
-    linear = ((1 - borrowed) * own + borrowed * neighbour_means(components, neighbours)) * emphasis
+    linear = (
+        (1 - borrowed) * own + borrowed * neighbour_means(components, neighbours._replace(nodes=places))
+    ) * emphasis
     graph = neighbour_means(vectors.table, neighbours)
     from_linear, from_graph, mean = joint_axes(linear, graph, rule.graph_weight, rule.d)
 
     turn = orientation(linear @ from_linear + graph @ from_graph - mean, reference_features(view, own, rule.d))
     from_linear, from_graph = emphasis[:, None] * from_linear @ turn, from_graph @ turn
-    table = combine(components, borrowed * from_linear, dtype=np.float32)
-    table += combine(vectors.table, from_graph, dtype=np.float32)
+    table = combine(vectors.table, from_graph, work.threads, np.float32)
+    for start, stop in spans(len(table), NODES_AT_ONCE):
+        table[start:stop] += combine(
+            points.of_rows(nodes.rows[start:stop]), borrowed * from_linear, work.threads, np.float32
+        )
     return Blend(table, ((1 - borrowed) * from_linear).astype(np.float32), mean @ turn)
 
 
@@ -67,7 +79,11 @@ def _(
     vectors: Vectors, view: View, points: Components, lists: NeighborLists, nodes: Nodes, rule: BlendRule
 ) -> Estimate[Blend]:
     n, width, d = len(nodes), points.shape[1], rule.d
-    memory = 4 * n * (width + d + 4) + 1.4 * joint_axes_bytes(n, width + vectors.table.shape[1])
+    memory = (
+        4 * min(n, (PLACED_AMONG + 1) * MAX_ROWS) * (width + d)
+        + 16 * n
+        + 1.4 * joint_axes_bytes(n, width + vectors.table.shape[1])
+    )
     result = Blend(sketch(n, d), sketch(width, d), sketch(d))
     return Estimate(result, memory, read_per_task=points.part_bytes + lists.part_bytes, tasks=1, seconds=n * 1e-6)
 

@@ -29,11 +29,12 @@ from featurenet_dist.walks import walk_tables
 #: Graphs with more nodes than this are trained from coarse to fine.
 MAX_WHOLE = 100_000
 MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
-#: Regions start near their answer, so they take this share of the walks, and this share of the steps of smoothing.
-WALK_SHARE, SMOOTHING_SHARE = 0.1, 1.0
+#: The shares of the walks that the supernodes take, and the regions, which start near their answer.
+COARSE_WALK_SHARE, WALK_SHARE = 0.5, 0.1
+#: The share of the steps of smoothing that come once the regions know each other's nodes.
+SEAM_SHARE = 1 / 3
 #: A region's nodes start this share as far from their supernode as they lay before smoothing drew things together.
 DETAIL = 0.5
-COARSE_WALK_SHARE = 0.5
 
 
 def graph_vectors(
@@ -41,7 +42,7 @@ def graph_vectors(
 ) -> Vectors:
     """Each node's skip-gram vector, smoothed over the graph if `smoothing` asks for any steps."""
     d = settings.n_components
-    if graph.shape[0] <= MAX_WHOLE or settings.trainer != "native":
+    if not trains_by_regions(graph, settings):
         vectors = node2vec(job, graph, settings, dimensions)
         return job.step(smooth, vectors, graph, points, smoothing, d) if smoothing else vectors
     job.on_graph(graph, settings)
@@ -49,7 +50,14 @@ def graph_vectors(
     coarse = job.step(coarsen, graph, points)
     layout = job.step(lay_out_supernodes, coarse, training, smoothing, d)
     pieces = job.step(cut_into_regions, graph, points, coarse, layout)
-    return job.step(train_regions, pieces, coarse, layout, training, smoothing)
+    last_steps = int(SEAM_SHARE * smoothing)
+    vectors = job.step(train_regions, pieces, coarse, layout, training, smoothing - last_steps)
+    return job.step(smooth_seams, pieces, vectors, last_steps) if last_steps else vectors
+
+
+def trains_by_regions(graph: Graph, settings: Settings) -> bool:
+    is_default = settings.recipe == "auto" and settings.metric != "precomputed"
+    return is_default and settings.trainer == "native" and graph.shape[0] > MAX_WHOLE
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,7 @@ class CoarseGraph(Value):
 
 @step(version=1)
 def coarsen(work: Work, graph: Graph, points: Components) -> CoarseGraph:
-    panels, n = range(graph.parts.count), graph.shape[0]
+    panels = range(graph.parts.count)
     first = merged(np.concatenate(work.engine.map(partial(_strongest, graph), panels, "Coarsening")))
     sizes = np.bincount(first)
     pieces = work.engine.map(partial(_contracted_panel, graph, first), panels, "Coarsening")
@@ -73,9 +81,8 @@ def coarsen(work: Work, graph: Graph, points: Components) -> CoarseGraph:
     links, later = coarsened(pieces.pop(), sizes, MAX_SUPERNODES)
     supernodes = later[first]
     sizes = np.bincount(supernodes)
-    members = sp.csr_array((1 / sizes[supernodes].astype(np.float32), (supernodes, np.arange(n))))
-    assert graph.nodes is not None
-    return CoarseGraph(walkable(links), supernodes, sizes, members @ points.of_rows(graph.nodes.rows))
+    sums = work.engine.map(partial(_component_sums, graph, points, supernodes), panels, "Coarsening")
+    return CoarseGraph(walkable(links), supernodes, sizes, (sum(sums) / sizes[:, None]).astype(np.float32))
 
 
 @coarsen.estimated_by
@@ -83,13 +90,19 @@ def _(graph: Graph, points: Components) -> Estimate[CoarseGraph]:
     n, m, width = graph.shape[0], MAX_SUPERNODES, points.shape[1]
     result = CoarseGraph(sketch_csr((m, m), 100 * m), sketch(n), sketch(m, dtype=np.int64), sketch(m, width))
     panel = graph.parts.nbytes / graph.parts.count
-    memory = max(12 * graph.nnz, 4 * n * width) + 50 * n
+    memory = max(10 * graph.nnz, 4 * m * width * (graph.parts.count + 4)) + 50 * n
     return Estimate(result, memory, 3 * panel, read_per_task=panel, seconds=graph.nnz / 1e7)
 
 
 def _strongest(graph: Graph, number: int) -> np.ndarray:
     start = int(graph.parts.bounds("ends")[number])
     return strongest_neighbours(graph.panel(number), start, np.ones(graph.shape[0], np.float32))
+
+
+def _component_sums(graph: Graph, points: Components, supernodes: np.ndarray, number: int) -> np.ndarray:
+    assert graph.nodes is not None
+    start, stop = graph.parts.bounds("ends")[number : number + 2]
+    return _sums(points.of_rows(graph.nodes.rows[start:stop]), supernodes[start:stop], int(supernodes.max()) + 1)
 
 
 def _contracted_panel(graph: Graph, supernodes: np.ndarray, number: int) -> sp.csr_array:
@@ -139,6 +152,12 @@ class RegionPieces(Value):
 
     pieces: tuple[Parts, ...]
 
+    def region(self, number: int, n_nodes: int) -> tuple[np.ndarray, np.ndarray, sp.csr_array]:
+        """A region's nodes, what their components add to their positions, and their rows of the graph."""
+        pieces = list(self.pieces[number])
+        nodes, linear = (np.concatenate([piece[name] for piece in pieces]) for name in ("nodes", "linear"))
+        return nodes, linear, sp.vstack([part_rows(piece, n_nodes) for piece in pieces], format="csr")
+
 
 @step(version=1)
 def cut_into_regions(
@@ -179,10 +198,13 @@ def _cut_panel(
 def train_regions(
     work: Work, cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training, smoothing: int
 ) -> Vectors:
-    steps = int(np.ceil(SMOOTHING_SHARE * smoothing))
-    train = partial(_train_region, cut, coarse.supernodes, layout, training, steps)
+    train = partial(_train_region, cut, coarse.supernodes, layout, training, smoothing)
     parts = work.fill("scratch/vectors", train, range(len(cut.pieces)), "Walking and training", on_actors=True)
-    table = np.empty((len(coarse.supernodes), layout.positions.shape[1]), np.float32)
+    return _in_node_order(parts, layout.positions.shape[1])
+
+
+def _in_node_order(parts: Parts, d: int) -> Vectors:
+    table = np.empty((sum(parts.lengths["nodes"]), d), np.float32)
     for part in parts:
         table[part["nodes"]] = part["vectors"]
     return Vectors(table)
@@ -206,9 +228,7 @@ def _(
 def _train_region(
     cut: RegionPieces, supernode_of: np.ndarray, layout: CoarseLayout, training: Training, smoothing: int, region: int
 ) -> Arrays:
-    pieces = list(cut.pieces[region])
-    nodes, linear = (np.concatenate([piece[name] for piece in pieces]) for name in ("nodes", "linear"))
-    own_links = sp.vstack([part_rows(piece, len(supernode_of)) for piece in pieces], format="csr")
+    nodes, linear, own_links = cut.region(region, len(supernode_of))
     # The region's nodes come first. Any other node is stood for by its supernode.
     n, outside = len(nodes), np.flatnonzero(layout.regions != region)
     place = (n + np.searchsorted(outside, np.arange(len(layout.regions)))).astype(np.int32)[supernode_of]
@@ -225,15 +245,43 @@ def _train_region(
         if smoothing:
             start, own = layout.positions[supernodes], supernodes[:n]
             detail = linear + vectors[:n] @ layout.from_graph
-            start[:n] += detail - _means(detail, own)
+            start[:n] += detail - _sums(detail, own, len(layout.regions))[own] / np.bincount(own)[own, None]
             vectors = smoothed(start, links, smoothing, 1, population=place, n_moving=n)
     return {"nodes": nodes, "vectors": np.ascontiguousarray(vectors[:n])}
 
 
-def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row, the mean of its group."""
-    members = sp.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    return (members @ values)[groups] / np.bincount(groups)[groups, None]
+@step(version=1)
+def smooth_seams(work: Work, cut: RegionPieces, vectors: Vectors, steps: int) -> Vectors:
+    """Each region is smoothed again, now among the nodes of the others, which hold still."""
+    smooth_region = partial(_smooth_region, cut, vectors.table, steps)
+    parts = work.fill("scratch/vectors", smooth_region, range(len(cut.pieces)), "Smoothing")
+    return _in_node_order(parts, vectors.table.shape[1])
+
+
+@smooth_seams.estimated_by
+def _(cut: RegionPieces, vectors: Vectors, steps: int) -> Estimate[Vectors]:
+    (n, d), links = vectors.table.shape, 2 * sum(cut.pieces[0].lengths["indices"])
+    per_task = 32 * links + 4 * REGION_NODES * 12 * padded(d) + 6 * n
+    return Estimate(Vectors(sketch(n, d)), 0, per_task, scratch=n * (4 * d + 8), seconds=n * steps * 4e-7)
+
+
+def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, region: int) -> Arrays:
+    nodes, _, links = cut.region(region, len(table))
+    negatives = np.random.default_rng(region).integers(len(table), size=REGION_NODES)
+    is_halo = np.zeros(len(table), bool)
+    is_halo[links.indices] = is_halo[negatives] = True
+    is_halo[nodes] = False
+    present = np.r_[nodes, np.flatnonzero(is_halo)]
+    place = np.empty(len(table), np.int32)
+    place[present] = np.arange(len(present))
+    links = sp.csr_array((links.data, place[links.indices], links.indptr), shape=(len(nodes), len(present)))
+    moved = smoothed(table[present], links, steps, 1, population=place[negatives], n_moving=len(nodes))
+    return {"nodes": nodes, "vectors": np.ascontiguousarray(moved[: len(nodes)])}
+
+
+def _sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    places = groups, np.arange(len(groups))
+    return sp.csr_array((np.ones(len(groups), np.float32), places), shape=(n_groups, len(groups))) @ values
 
 
 def _with_share(training: Training, n_nodes: int, share: float, seed: int | None = None) -> Training:

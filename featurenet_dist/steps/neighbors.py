@@ -150,12 +150,8 @@ def link_neighbors(
     """The K-τ graph within each node's list. `listed_links` and `both_ways` explain the last two arguments."""
     panels = _link_panels(len(nodes))
 
-    def choose(number: int) -> Arrays:
-        start, stop = panels[number]
-        own = lists.of_nodes(nodes, rule.list_length, slice(start, stop))
-        return listed_links(own, start, rule, by_rank)._asdict()
-
-    chosen = work.fill("scratch/chosen", choose, range(len(panels)), "Choosing neighbours", here=True)
+    choose = partial(_chosen_links, lists, nodes, rule, by_rank, panels)
+    chosen = work.fill("scratch/chosen", choose, range(len(panels)), "Choosing neighbours", here=len(panels) == 1)
     gather = partial(_linked_panel, chosen, panels, one_sided)
     return Graph(work.fill("links", gather, range(len(panels)), "Linking"), nodes)
 
@@ -177,6 +173,13 @@ def _(lists: NeighborLists, nodes: Nodes, rule: LinkRule, by_rank: bool, one_sid
 
 def _link_panels(n_nodes: int) -> list[tuple[int, int]]:
     return spans(n_nodes, max(8192, -(-n_nodes // 16)))
+
+
+def _chosen_links(
+    lists: NeighborLists, nodes: Nodes, rule: LinkRule, by_rank: bool, panels: list[tuple[int, int]], number: int
+) -> Arrays:
+    own = lists.of_nodes(nodes, rule.list_length, slice(*panels[number]))
+    return listed_links(own, panels[number][0], rule, by_rank)._asdict()
 
 
 def _linked_panel(chosen: Parts, panels: list[tuple[int, int]], one_sided: float, number: int) -> Arrays:

@@ -1,6 +1,7 @@
 """How the default recipe gives a row its features. Training rows and new rows take the same path."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from featurenet_dist.steps.blend import Blend
 from featurenet_dist.steps.head import LinearHead
 from featurenet_dist.steps.joining import JoinedView
 from featurenet_dist.steps.neighbors import NeighborLists
-from featurenet_dist.steps.rules import PLACED_AMONG
+from featurenet_dist.steps.rules import MAX_EXACT_NODES, PLACED_AMONG
 from featurenet_dist.steps.views import Components, View
 from featurenet_dist.tasks import Arrays
 from featurenet_dist.values import Partitioned, Value
@@ -108,14 +109,14 @@ def place_training_rows(
     work: Work, placer: DefaultPlacer, rows: Rows, points: Components, lists: NeighborLists
 ) -> Partitioned:
     """Their components and neighbours are known by now, so only a head reads the `rows` again."""
-    bounds = points.parts.bounds("components").tolist()
-
-    def features(number: int) -> Arrays:
-        span = bounds[number], bounds[number + 1]
-        return finished_part(placer.features(rows, span, points.parts[number]["components"], lists.part(number)))
-
-    parts = work.fill("features", features, range(points.parts.count), "Placing rows", here=True)
+    place, is_small = partial(_place_part, placer, rows, points, lists), len(rows) <= MAX_EXACT_NODES
+    parts = work.fill("features", place, range(points.parts.count), "Placing rows", here=is_small)
     return feature_parts(parts, placer.blend.vectors.shape[1])
+
+
+def _place_part(placer: DefaultPlacer, rows: Rows, points: Components, lists: NeighborLists, number: int) -> Arrays:
+    start, stop = points.parts.bounds("components")[number : number + 2].tolist()
+    return finished_part(placer.features(rows, (start, stop), points.parts[number]["components"], lists.part(number)))
 
 
 @place_training_rows.estimated_by

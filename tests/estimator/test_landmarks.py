@@ -39,7 +39,7 @@ def blobs(n=6000, rare=0):
 
 def steps_of(X, **settings):
     job = Job(ThreadEngine(2))
-    fit = recipes.fit_large(job, data.check_data(as_rows(X), None, job.engine), Settings(**QUICK | settings))
+    fit = recipes.fit_default(job, data.check_data(as_rows(X), None, job.engine), Settings(**QUICK | settings))
     return fit, job.latest
 
 
@@ -84,20 +84,26 @@ def test_few_labels_are_all_landmarks():
     assert neighbour_scores(SupervisedFeatureNet(7, **QUICK).fit_transform(X, partly), y)[1] > 0.98
 
 
-def test_regions_leave_no_seams():
-    """On one continuous sheet, links that cross between regions end up little longer than the others."""
+@pytest.mark.parametrize("smoothing", [0, 60])
+def test_regions_leave_no_seams(monkeypatch, smoothing):
+    """On one continuous sheet, neighbours in different regions end up as close as they do when nothing is cut."""
     rng = np.random.default_rng(0)
-    hidden = rng.uniform(-1, 1, (8000, 2))
-    X = np.sin(hidden @ rng.normal(size=(2, 30)) + rng.uniform(0, 6, 30)) + 0.01 * rng.normal(size=(8000, 30))
-    fit, steps = steps_of(X)
-    chosen = steps["choose_landmarks"].numbers
+    hidden = rng.uniform(-1, 1, (2400, 2))
+    X = np.sin(hidden @ rng.normal(size=(2, 30)) + rng.uniform(0, 6, 30)) + 0.01 * rng.normal(size=(2400, 30))
+    fit, steps = steps_of(X, smoothing=smoothing, n_walks=10)
     region = steps["lay_out_supernodes"].regions[steps["coarsen"].supernodes]
-    features, nearest = fit.features.gather()[chosen], KDTree(hidden[chosen]).query(hidden[chosen], 2)[1][:, 1]
-    gaps, crossing = np.linalg.norm(features - features[nearest], axis=1), region != region[nearest]
-    assert region.max() >= 4
-    assert crossing.sum() > 10
-    assert gaps[crossing].mean() < 1.6 * gaps[~crossing].mean()
-    assert np.linalg.norm(features - features[::-1], axis=1).mean() > 5 * gaps[~crossing].mean()
+    nearest = KDTree(hidden).query(hidden, 6)[1][:, 1:]
+    crossing = region[:, None] != region[nearest]
+    assert (region.max() >= 4, crossing.sum() > 100) == (True, True)
+
+    def stretch(features):
+        gaps = np.linalg.norm(features[:, None] - features[nearest], axis=2)
+        return gaps[crossing].mean() / gaps[~crossing].mean()
+
+    monkeypatch.setattr(multilevel, "MAX_WHOLE", 10**6)
+    features, uncut = fit.features.gather(), stretch(steps_of(X, smoothing=smoothing, n_walks=10)[0].features.gather())
+    assert stretch(features) < 1.3 * uncut
+    assert stretch(features + features.std() * rng.normal(size=(region.max() + 1, 16))[region]) > 2 * uncut
 
 
 def test_quality_has_no_cliff_where_landmarks_begin(monkeypatch):
