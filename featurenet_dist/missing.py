@@ -21,9 +21,13 @@ def require_finite(
     """A quick pass, and a thorough one only if something must be reported."""
     start, stop = span or (0, len(rows))
     blocks = fetch(rows, np.arange(start, stop)) if rows.dtype.kind == "f" else ()
-    if not all(np.isfinite(block.data if rows.sparse else block).all() for block in blocks):
+    if not all(map(all_finite, blocks)):
         n_bad = count_missing(rows, (start, stop))
         refuse_missing(rows, int(n_bad.sum()), start + int(n_bad.nonzero()[0][0]), row_names, column_names, remedy)
+
+
+def all_finite(block: Block) -> bool:
+    return bool(np.isfinite(block.data if sp.issparse(block) else block).all())
 
 
 def count_missing(rows: Rows, span: tuple[int, int]) -> np.ndarray:

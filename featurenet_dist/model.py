@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 QUERY_VALUES = 2**23
 #: A new row is unfamiliar if it fits in worse than all but this share of the training rows.
 UNFAMILIAR_SHARE = 0.001
+MISSING_REMEDY = "Fill them, or fit the model with --impute mean (impute='mean')."
 
 
 class Placement(NamedTuple):
@@ -123,20 +124,23 @@ class Model(Value):
         """Features for new rows, whose columns are the training rows' in the same order."""
         rows = self.checked(X, row_names)
         size = self.placer.rows_per_task(rows)
-        results = 8 * len(rows) * self.settings.n_components
-        workers = workers_within(threads, self._task_bytes(rows, size), "Placing rows", results)
+        workers = self.workers_for(rows, threads, 8 * len(rows) * self.settings.n_components)
         placed = ThreadEngine(workers).map(partial(self.place, rows), spans(len(rows), size), "Placing rows")
         return Placement(*map(np.concatenate, zip(*placed, strict=True)))
 
     def checked(self, X: Any, row_names: Sequence[str] | None = None) -> Rows:
+        rows = self.matched(X)
+        if self.columns.means is None:
+            require_finite(rows, MISSING_REMEDY, row_names, self.columns.names)
+        return rows
+
+    def matched(self, X: Any) -> Rows:
+        """`X`, if it has the right shape. None of it is read."""
         rows = as_rows(X)
         if rows.shape[1] != self.columns.count or len(rows) == 0:
             raise InputError(
                 f"The model takes rows of {self.columns.count} features, but got {len(rows)} rows of {rows.shape[1]}."
             )
-        if self.columns.means is None:
-            remedy = "Fill them, or fit the model with --impute mean (impute='mean')."
-            require_finite(rows, remedy, row_names, self.columns.names)
         return rows
 
     def place(self, rows: Rows, span: tuple[int, int]) -> Placement:
@@ -150,7 +154,12 @@ class Model(Value):
             features = adjustment.transform(features)
         return Placement(features, unfamiliar)
 
-    def _task_bytes(self, rows: Rows, size: int) -> float:
+    def workers_for(self, rows: Rows, wanted: int, result_bytes: float) -> int:
+        """As many of the `wanted` workers as fit in memory beside the results."""
+        return workers_within(wanted, self._task_bytes(rows), "Placing rows", result_bytes)
+
+    def _task_bytes(self, rows: Rows) -> float:
+        size = self.placer.rows_per_task(rows)
         queries = 16 * min(rows.n_stored * size / len(rows), QUERY_VALUES) + 1500 * size
         streamed = [parts for parts in parts_of(self) if not isinstance(parts.workspace, MemoryWorkspace)]
         return queries + self.placer.task_bytes(rows, size) + sum(3 * parts.nbytes / parts.count for parts in streamed)

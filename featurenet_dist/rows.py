@@ -67,6 +67,17 @@ class NpyRows(Rows):
         return np.asarray(np.load(self.path, mmap_mode="r")[start:stop])
 
 
+def csr_rows(stored: Any, start: int, stop: int, n_columns: int) -> sp.csr_array:
+    """Some rows of a zarr or HDF5 group that holds `data`, `indices` and `indptr`."""
+    indptr = stored["indptr"][start : stop + 1]
+    entries = slice(int(indptr[0]), int(indptr[-1]))
+    indices = stored["indices"][entries]
+    indptr = (indptr - indptr[0]).astype(np.int32 if len(indices) < 2**31 else np.int64)
+    block = sp.csr_array((stored["data"][entries], indices, indptr), shape=(stop - start, n_columns))
+    block.check_format(full_check=True)  # the kernels trust these indices
+    return block
+
+
 def unmasked(X: Any) -> Any:
     """X, with NaN for whatever a mask hides. NumPy and scikit-learn would use the hidden values."""
     if np.ma.isMaskedArray(X) and np.ma.is_masked(X) and X.dtype.kind in "biuf":

@@ -55,7 +55,11 @@ def read_options(args: argparse.Namespace) -> "ReadOptions":
 
 
 def read_data(
-    path: str, args: argparse.Namespace, columns: Sequence[str] | None = None, options: "ReadOptions | None" = None
+    path: str,
+    args: argparse.Namespace,
+    columns: Sequence[str] | None = None,
+    options: "ReadOptions | None" = None,
+    lazy: bool = False,
 ) -> "Dataset":
     """Read a data file as the flags or `options` say, and tell the user what was read."""
     from featurenet_dist.budget import require_memory
@@ -65,7 +69,7 @@ def read_data(
     remove_abandoned()
     options, resources = options or read_options(args), with_node_addresses(read_resources(args))
     try:
-        dataset = read(path, options, columns)
+        dataset = read(path, options, columns, lazy=lazy)
     except BudgetError:
         if not resources.memory or resources.dask:  # other machines would not see a temporary folder
             raise

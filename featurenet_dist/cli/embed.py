@@ -72,7 +72,8 @@ def run(args: argparse.Namespace) -> None:
     if is_graph(args):
         settings, data = graph_settings(args), read_graph_data(args)
     else:
-        data = read_data(args.data, args, None if earlier is None else earlier.column_names)
+        lazy = args.method == "featurenet" and not args.report  # or all of the data is needed in this process
+        data = read_data(args.data, args, None if earlier is None else earlier.column_names, lazy=lazy)
     if data.companions:
         _check_outputs(args, data.companions)
     if args.method != "featurenet":
@@ -93,7 +94,7 @@ def run(args: argparse.Namespace) -> None:
         details = {"n_features": fit.model.columns.count, "links": fit.graph.nnz, "run": args.run}
         details |= {"recall": fit.model.placer.recall, "settings": fit.model.settings.algorithm()}
         # Features that were made from marked ones have seen the labels too.
-        features, supervised = fit.features.gather(), args.supervised or data.supervised
+        features, supervised = fit.stream(), args.supervised or data.supervised
         write_output(args, features, data, supervised)
         _write_extras(args, data, fit, settings)
         summarise(args, features, data, supervised, details | {"edges": args.edges, "report": args.report})
@@ -140,7 +141,7 @@ def _write_extras(args: argparse.Namespace, data: "Dataset", fit: "Finished", se
     if args.edges:
         from featurenet_dist.io import write_edges
 
-        write_edges(args.edges, fit.graph.gather(), force=args.force)
+        write_edges(args.edges, fit.graph, force=args.force)
     if args.report:
         from featurenet_dist.report import write_report
 

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     import numpy as np
 
     from featurenet_dist.io import Dataset
+    from featurenet_dist.row_stream import RowStream
     from featurenet_dist.store.run import Run
 
-OUTPUT_HELP = "the features: .csv, .tsv, .parquet, .npy, .zarr, .h5ad, or word2vec text"
+OUTPUT_HELP = "the features: .csv, .tsv, .parquet, .npy, .zarr, .h5ad, or word2vec text; NAME.parquet/ is a folder"
 
 
 def inputs_of(args: argparse.Namespace) -> list[str | None]:
@@ -40,12 +41,12 @@ def check_beside_model(path: str, run: "Run", args: argparse.Namespace) -> None:
     source = (run.record("train") or finished(run, "graph"))["source"] or {"path": None, "options": {}}
     sheets = [source["options"].get(name) for name in ("labels", "target", "groups", "batch")]
     check_destination(path, [str(run.location), source["path"], *sheets])
-    if not (args.force and Path(path).exists()):
+    if not (args.force and ("://" in path or Path(path).exists())):
         return
     # The data may have moved since, or have been fitted from Python, so its values are compared as well.
     options = {name: value for name, value in source["options"].items() if not _is_lost_file(value)}
     try:
-        is_training_data = same_data(run, read(path, ReadOptions(**options)).X)
+        is_training_data = same_data(run, read(path, ReadOptions(**options), lazy=True).X)
     except (FeatureNetError, OSError):
         return
     if is_training_data:
@@ -74,7 +75,9 @@ def tell_notes(notes: list[str]) -> None:
         log.warning("%s", note)
 
 
-def write_output(args: argparse.Namespace, features: "np.ndarray", data: "Dataset", supervised: bool) -> None:
+def write_output(
+    args: argparse.Namespace, features: "np.ndarray | RowStream", data: "Dataset", supervised: bool
+) -> None:
     from featurenet_dist.io import write_features
 
     if args.output:
@@ -82,7 +85,11 @@ def write_output(args: argparse.Namespace, features: "np.ndarray", data: "Datase
 
 
 def summarise(
-    args: argparse.Namespace, features: "np.ndarray", data: "Dataset", supervised: bool, details: dict[str, Any]
+    args: argparse.Namespace,
+    features: "np.ndarray | RowStream",
+    data: "Dataset",
+    supervised: bool,
+    details: dict[str, Any],
 ) -> None:
     """Say what was written. What was read has been said, and the `details` are for --json."""
     n, d = features.shape

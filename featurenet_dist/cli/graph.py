@@ -31,12 +31,12 @@ def run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
     if args.edges:
         check_destination(args.edges, inputs_of(args), EDGES, args.force)
-    data = read_data(args.data, args)
+    data = read_data(args.data, args, lazy=True)
     if args.edges:
         check_destination(args.edges, data.companions)
     with pipeline.linking(data, settings, args.run, source_of(args)) as graph:
         if args.edges:
-            write_edges(args.edges, graph.gather(), force=args.force)
+            write_edges(args.edges, graph, force=args.force)
     record = finished(read_run(args.run), "graph")
     tell_notes(record["notes"])
     nodes, links = record["n_nodes"], record["n_links"]

@@ -23,6 +23,14 @@ def add_cores_and_memory(parser: argparse.ArgumentParser) -> None:
         _add_flag(resources, name)
 
 
+def add_resources(parser: argparse.ArgumentParser) -> None:
+    """For a command that fits nothing, but whose tasks can run on a cluster."""
+    resources = parser.add_argument_group("resources")
+    for name, spec in SPECS.items():
+        if spec.resource:
+            _add_flag(resources, name)
+
+
 def _add_flag(group: Any, name: str) -> None:
     spec, default = SPECS[name], getattr(Settings, name)
     group.add_argument(

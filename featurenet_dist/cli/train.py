@@ -30,8 +30,8 @@ def run(args: argparse.Namespace) -> None:
         stored = read_run(location)
         check_beside_model(args.output, stored, args)
         check_output(args.output, [args.config], (stored.record("train") or {}).get("supervised", False), args.force)
-    fitted = pipeline.train(location, given_settings(args))
-    rows, supervised = dict(fitted.provenance.rows), fitted.model.supervised
-    data = Dataset(fitted.features, row_names=rows.pop("names"), **rows)
-    write_output(args, fitted.features, data, supervised)
-    summarise(args, fitted.features, data, supervised, {"run": location, "settings": fitted.model.settings.algorithm()})
+    with pipeline.training(location, given_settings(args)) as fit:
+        rows, features, supervised = dict(fit.provenance.rows), fit.stream(), fit.model.supervised
+        data = Dataset(features, row_names=rows.pop("names"), **rows)
+        write_output(args, features, data, supervised)
+    summarise(args, features, data, supervised, {"run": location, "settings": fit.model.settings.algorithm()})

@@ -2,25 +2,26 @@
 
 import re
 import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from featurenet_dist.errors import InputError, import_extra
+from featurenet_dist.io import backed
 from featurenet_dist.io.cells import listed
 from featurenet_dist.io.dataset import ANNOTATIONS, Dataset
 from featurenet_dist.io.feature_types import keep_one_type
-from featurenet_dist.io.limits import check_bytes, check_shape
+from featurenet_dist.io.limits import check_bytes, check_shape, max_bytes
 from featurenet_dist.io.marks import feature_names
 from featurenet_dist.io.request import Request
 from featurenet_dist.io.roles import HEADINGS
+from featurenet_dist.io.roles.headings import is_individual
 from featurenet_dist.io.stream import Stream, as_block, row_ranges
+from featurenet_dist.long_columns import are_many
 
 FEATURES_KEY = "X_featurenet"
 USUAL_FIELDS = {role: [HEADINGS[role], role] for role in ANNOTATIONS} | {"target": [HEADINGS["target"]]}
-#: Beyond this, only the columns of `obs` that are needed are read from zarr, whose matrix need not fit in memory.
-MOST_ROWS_DESCRIBED = 200_000
+USUAL_H5AD_FIELDS = USUAL_FIELDS | {"row_names": ["featurenet_name"]}
 
 
 def is_zarr(path: Path) -> bool:
@@ -29,7 +30,7 @@ def is_zarr(path: Path) -> bool:
 
 
 def read_zarr(request: Request) -> Dataset:
-    from featurenet_dist.store.matrix import ZarrRows, other_matrices, read_annotations, read_element
+    from featurenet_dist.store.matrix import ZarrRows, other_matrices, read_annotations, read_element, read_headings
     from featurenet_dist.store.run import is_run
 
     if is_run(request.location):
@@ -41,13 +42,13 @@ def read_zarr(request: Request) -> Dataset:
     rows = ZarrRows(f"{location}/{path}" if path else location)
     check_shape(rows.shape, location)
     needed = [*options.named_columns(), *HEADINGS.values(), *ANNOTATIONS]
-    found = read_annotations(location, None if len(rows) <= MOST_ROWS_DESCRIBED else needed)
+    found = read_annotations(location, needed if are_many(len(rows)) else None, request.is_brief)
     dataset = Dataset(rows, found["row_names"])
     if path == f"obsm/{FEATURES_KEY}":
         dataset.column_names = feature_names(rows.shape[1], bool(read_element(location, "uns/featurenet/supervised")))
     elif not (path or "").startswith("obsm/"):
         owner = f"{location}/raw" if path in ("raw", "raw/X") else location
-        names = found["column_names"] if owner == location else read_annotations(owner)["column_names"]
+        names = found["column_names"] if owner == location else read_headings(owner)[0]
         dataset.column_names = names if len(names or ()) == rows.shape[1] else None
         if dataset.column_names and (types := read_element(owner, "var/feature_types")) is not None:
             keep_one_type(dataset, list(map(str, types)), request)
@@ -74,8 +75,12 @@ def _read_run(request: Request) -> Dataset:
 
 def read_h5ad(request: Request) -> Dataset:
     anndata, h5py = (import_extra(module, "hdf5", "An .h5ad file") for module in ("anndata", "h5py"))
+    if request.options.matrix:
+        request = request.with_options(matrix=re.sub("^(layers|obsm)/|(?<=^raw)/X$", "", request.options.matrix))
     sizes: dict[str, int] = {}
     with h5py.File(request.path) as file:
+        if request.lazy and (lazy := _read_backed(file, request, anndata.io.read_elem)):
+            return lazy
         file.visititems(lambda name, item: sizes.update({name: getattr(item, "nbytes", 0)}))
 
     def n_bytes(*folders: str) -> int:
@@ -87,8 +92,6 @@ def read_h5ad(request: Request) -> Dataset:
     with warnings.catch_warnings(action="ignore"):  # about older layouts, and names that repeat
         data = anndata.read_h5ad(request.path, backed="r")
     found = [name for name, size in on_disk.items() if size] + [*filter(None, data.layers), *data.obsm]
-    if request.options.matrix:
-        request = request.with_options(matrix=re.sub("^(layers|obsm)/|(?<=^raw)/X$", "", request.options.matrix))
     chosen = request.choose_matrix(found, ["X", FEATURES_KEY])
     X: Any
     if chosen in data.obsm:
@@ -108,21 +111,59 @@ def read_h5ad(request: Request) -> Dataset:
     else:
         X = as_block(X)
     dataset = Dataset(X, list(map(str, data.obs_names)), names)
-    if others := [name for name in found if name != chosen]:
-        dataset.notes.append(f"matrix {chosen!r} (--matrix can choose {listed(others)})")
-
-    if chosen not in data.obsm and "feature_types" in owner.var:
-        keep_one_type(dataset, list(map(str, owner.var["feature_types"])), request)
-
-    def column(name: str) -> Any:
-        values = data.obs[name]
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
-            return values.to_numpy()
-        return values.astype(object).where(values.notna(), None).tolist()
-
-    request.take_fields(dataset, list(data.obs), column, USUAL_FIELDS | {"row_names": ["featurenet_name"]})
-    dataset.add_to_sheet({name: column(name) for name in data.obs if name != "featurenet_name"})
+    _annotate(dataset, request, chosen, found, {} if chosen in data.obsm else owner.var, data.obs.__getitem__, data.obs)
     return dataset
+
+
+def _read_backed(file: Any, request: Request, read: Callable[[Any], Any]) -> Dataset | None:
+    """A large matrix, left in the file. None if it is small, or if only AnnData can read it."""
+    members = {name: path for name, path in {"X": "X", "raw": "raw/X"}.items() if path in file}
+    members |= {name: f"{slot}/{name}" for slot in ("layers", "obsm") for name in file.get(slot, ())}
+    obs = file.get("obs")
+    if not members or obs is None or obs.attrs.get("encoding-version") != "0.2.0":
+        return None
+    chosen = request.choose_matrix(members, ["X", FEATURES_KEY])
+    member, index = members[chosen], obs[obs.attrs["_index"]]
+    if not (backed.is_read_by_rows(file[member]) and backed.holds_plain_names(index)):
+        return None
+    rows = backed.BackedRows(request.path, member)
+    if not are_many(len(rows)) and rows.n_stored * (rows.dtype.itemsize + 4 * rows.sparse) <= max_bytes():
+        return None
+    check_shape(rows.shape, request.path)
+    row_names = backed.BackedNames(request.path, index)
+    is_brief = request.is_brief and are_many(len(rows))
+    dataset, var = Dataset(rows, row_names if is_brief else list(row_names)), {}
+    if not member.startswith("obsm/"):
+        var = read(file["raw/var" if chosen == "raw" else "var"])
+        dataset.column_names = list(map(str, var.index))
+    elif chosen == FEATURES_KEY:
+        mark = "uns/featurenet/supervised"
+        dataset.column_names = feature_names(rows.shape[1], mark in file and bool(read(file[mark])))
+    fields = list(obs.attrs["column-order"])
+    described = list(filter(is_individual, fields)) if is_brief else None
+    _annotate(dataset, request, chosen, members, var, lambda name: read(obs[name]), fields, described)
+    return dataset
+
+
+def _annotate(
+    dataset: Dataset,
+    request: Request,
+    chosen: str,
+    matrices: Iterable[str],
+    var: Any,
+    obs: Callable[[str], Any],
+    fields: Iterable[str],
+    described: Iterable[str] | None = None,
+) -> None:
+    """Follow an .h5ad file's `var`, and the `fields` of its `obs`, of which all or the `described` join the sheet."""
+    if others := [name for name in matrices if name != chosen]:
+        dataset.notes.append(f"matrix {chosen!r} (--matrix can choose {listed(others)})")
+    if "feature_types" in var:
+        keep_one_type(dataset, list(map(str, var["feature_types"])), request)
+    request.take_fields(dataset, list(fields), lambda name: backed.cells_of(obs(name)), USUAL_H5AD_FIELDS)
+    for name in fields if described is None else described:
+        if name != "featurenet_name":
+            dataset.add_to_sheet({name: backed.cells_of(obs(name))})
 
 
 def _blocks(data: Any, X: Any, spans: Any) -> Any:

@@ -1,11 +1,9 @@
 """Tables whose columns declare their types: Parquet files, folders of them, and data frames."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 
@@ -13,10 +11,8 @@ from featurenet_dist.errors import InputError, suggestion
 from featurenet_dist.io.arrow_csv import arrow_numbers
 from featurenet_dist.io.cells import as_text
 from featurenet_dist.io.grid import Grid, Layout, Part, Record
-from featurenet_dist.io.limits import check_bytes
+from featurenet_dist.io.parquet_files import ParquetTable
 from featurenet_dist.io.stream import VALUES_PER_BLOCK
-
-PARQUET = (".parquet", ".pq")
 
 
 @dataclass
@@ -74,7 +70,7 @@ class ArrowGrid(Grid):
                 found.append(Vectors(name, max(lengths)))
         if not found:
             return
-        n_numeric = sum(self._is_numeric(field.type) for field in self.schema)
+        n_numeric = sum(is_numeric(field.type) for field in self.schema)
         if not wanted and (len(found) > 1 or found[0].length < n_numeric):
             names = [vectors.name for vectors in found]
             raise InputError(
@@ -91,20 +87,15 @@ class ArrowGrid(Grid):
             yield from self._cells(line, batch, vectors)
 
     def parts(self, layout: Layout, numeric: Sequence[int], textual: Sequence[int]) -> Iterator[Part]:
-        n_plain, wide = len(self.schema), self.pa.float64()
+        n_plain = len(self.schema)
         plain = [column for column in numeric if column < n_plain]
         elements = [column - n_plain for column in numeric if column >= n_plain]
         kinds = {self.schema.field(column).type for column in plain}
         for line, batch, vectors in self._batches(max(VALUES_PER_BLOCK, 1000 * n_plain)):
-            if not all(map(self._is_numeric, kinds)):
+            if not all(map(is_numeric, kinds)):
                 yield self.parse(self._cells(line, batch, vectors), layout, numeric, textual)
                 continue
-            blocks = []
-            if plain:
-                table = self.pa.Table.from_batches([batch.select(plain)])
-                if kinds not in ({self.pa.float32()}, {wide}):
-                    table = table.cast(self.pa.schema([field.with_type(wide) for field in table.schema]), safe=False)
-                blocks.append(arrow_numbers(table))
+            blocks = [plain_numbers(batch.select(plain))] if plain else []
             if elements:
                 blocks.append(vectors if len(elements) == vectors.shape[1] else vectors[:, elements])
             cells = {
@@ -113,14 +104,10 @@ class ArrowGrid(Grid):
             text = {column: list(map(as_text, values)) for column, values in cells.items()}
             yield Part(range(line, line + batch.num_rows), blocks[0] if len(blocks) == 1 else np.hstack(blocks), text)
 
-    def _is_numeric(self, kind: Any) -> bool:
-        types = self.pa.types
-        return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or types.is_null(kind))
-
     def _holds_lists(self, kind: Any) -> bool:
         types = self.pa.types
         is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-        return bool(is_list and self._is_numeric(kind.value_type))
+        return bool(is_list and is_numeric(kind.value_type))
 
     def _batches(self, n_values: int) -> Iterator[tuple[int, Any, np.ndarray]]:
         line = 1
@@ -128,91 +115,61 @@ class ArrowGrid(Grid):
             if not batch.num_rows:
                 continue
             if self.vectors:
-                yield line, batch.drop_columns([self.vectors.name]), self._stack(batch, self.vectors, line)
+                yield (
+                    line,
+                    batch.drop_columns([self.vectors.name]),
+                    vector_numbers(batch, self.vectors, self.name, line),
+                )
             else:
                 yield line, batch, np.empty((batch.num_rows, 0))
             line += batch.num_rows
-
-    def _stack(self, batch: Any, vectors: Vectors, first_line: int) -> np.ndarray:
-        """A missing vector is a row of gaps."""
-        column = batch.column(vectors.name)
-        lengths = column.value_lengths().to_pylist()
-        if others := set(lengths) - {None, vectors.length}:
-            length = min(others)
-            raise InputError(
-                f"{self.name}, row {first_line + lengths.index(length)}: {vectors.name!r} has {length} numbers, but "
-                f"other rows have {vectors.length}. Give all one length, or leave the column out with --ignore."
-            )
-        values = column.flatten()
-        if values.type != self.pa.float32():
-            values = values.cast(self.pa.float64(), safe=False)
-        numbers = values.to_numpy(zero_copy_only=False).reshape(-1, vectors.length)
-        if not column.null_count:
-            return numbers
-        filled = np.full((len(lengths), vectors.length), np.nan, numbers.dtype)
-        filled[[length is not None for length in lengths]] = numbers
-        return filled
 
     def _cells(self, first_line: int, batch: Any, vectors: np.ndarray) -> Iterator[Record]:
         rows = zip(*(column.to_pylist() for column in batch.columns), vectors.tolist(), strict=True)
         return (Record(line, [*cells, *vector]) for line, (*cells, vector) in enumerate(rows, first_line))
 
 
-def parquet_parts(folder: Path) -> list[Path]:
-    """A folder's Parquet files, with part 10 after part 9. Spark and Dask start other files' names with _ or a dot."""
-    found = [
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(step.startswith(("_", ".")) for step in path.relative_to(folder).parts)
-    ]
-    parts = [path for path in found if path.suffix.lower() in PARQUET]
-    if not parts and folder.suffix.lower() in PARQUET:
-        parts = found
-    return sorted(parts, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix()))
+class ParquetGrid(ArrowGrid):
+    def __init__(self, location: str | Path) -> None:
+        self.table = table = ParquetTable(location)
+        super().__init__(table.name, table.schema, table.n_rows, table.batches, table.index)
+        self.partition_keys = table.keys
 
 
-def open_parquet(path: Path) -> ArrowGrid:
-    """A file, or a folder of parts. A subfolder called `site=A` gives its rows that column."""
+def is_numeric(kind: Any) -> bool:
+    from pyarrow import types
+
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or types.is_null(kind))
+
+
+def plain_numbers(batch: Any) -> np.ndarray:
+    """Single floats if all columns are, and otherwise doubles."""
     import pyarrow as pa
-    from pyarrow.parquet import ParquetFile
 
-    paths = parquet_parts(path) if path.is_dir() else [path]
-    if not paths:
-        raise InputError(f"{path} holds no Parquet files.")
-    first = ParquetFile(paths[0], pre_buffer=False, buffer_size=2**16)
-    schemas, metadata = [first.schema_arrow], [first.metadata]
-    for part in paths[1:]:
-        with ParquetFile(part) as file:
-            schemas.append(file.schema_arrow)
-            metadata.append(file.metadata)
-        if differing := set(schemas[0].names) ^ set(schemas[-1].names):
-            raise InputError(
-                f"Only one of {paths[0]} and {part} has the column {min(differing)!r}. Make the parts agree."
-            )
-    groups = (part.row_group(group) for part in metadata for group in range(part.num_row_groups))
-    check_bytes(max((group.total_byte_size for group in groups), default=0), f"A row group of {path}")
-    stored = pa.unify_schemas(schemas, promote_options="permissive") if len(schemas) > 1 else schemas[0]
+    table = pa.Table.from_batches([batch])
+    if set(table.schema.types) not in ({pa.float32()}, {pa.float64()}):
+        table = table.cast(pa.schema([field.with_type(pa.float64()) for field in table.schema]), safe=False)
+    return arrow_numbers(table)
 
-    def partition(part: Path) -> dict[str, str]:
-        steps = [unquote(step).partition("=") for step in part.relative_to(path).parts[:-1]]
-        return {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in steps if value}
 
-    keys = [key for key in partition(paths[0]) if key not in stored.names]
+def vector_numbers(batch: Any, vectors: Vectors, source: str, first_line: int) -> np.ndarray:
+    """A missing vector is a row of gaps."""
+    import pyarrow as pa
 
-    def batches(size: int) -> Iterator[Any]:
-        for part, schema, footer in zip(paths, schemas, metadata, strict=True):
-            file = (
-                first if part is paths[0] else ParquetFile(part, metadata=footer, pre_buffer=False, buffer_size=2**16)
-            )
-            for batch in file.iter_batches(batch_size=size):
-                if schema is not stored and not schema.equals(stored):
-                    batch = batch.select(stored.names).cast(stored)
-                for key in keys:
-                    batch = batch.append_column(key, pa.repeat(partition(part).get(key, ""), batch.num_rows))
-                yield batch
-
-    index = [name for name in (schemas[0].pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
-    whole = pa.schema([*stored, *(pa.field(key, pa.string()) for key in keys)]) if keys else stored
-    grid = ArrowGrid(str(path), whole, sum(part.num_rows for part in metadata), batches, index)
-    grid.partition_keys = keys
-    return grid
+    column = batch.column(vectors.name)
+    lengths = column.value_lengths().to_pylist()
+    if others := set(lengths) - {None, vectors.length}:
+        length = min(others)
+        raise InputError(
+            f"{source}, row {first_line + lengths.index(length)}: {vectors.name!r} has {length} numbers, but "
+            f"other rows have {vectors.length}. Give all one length, or leave the column out with --ignore."
+        )
+    values = column.flatten()
+    if values.type != pa.float32():
+        values = values.cast(pa.float64(), safe=False)
+    numbers = values.to_numpy(zero_copy_only=False).reshape(-1, vectors.length)
+    if not column.null_count:
+        return numbers
+    filled = np.full((len(lengths), vectors.length), np.nan, numbers.dtype)
+    filled[[length is not None for length in lengths]] = numbers
+    return filled

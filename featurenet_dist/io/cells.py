@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from featurenet_dist.errors import InputError
+from featurenet_dist.long_columns import are_many, distinct, expand, factorize
 
 #: Gaps in a column of numbers. In a column of names they are text like any other.
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>"])
@@ -109,7 +110,14 @@ def as_labels(values: Iterable[Any]) -> np.ndarray:
     """Labels, groups or batches as whole numbers if all are, else as text. A missing one is None."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iub":
         return values
-    cells = [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
+    if isinstance(values, np.ndarray | list) and are_many(len(values)):
+        found, codes = factorize(values)
+        return expand(_labels_of(found), codes)
+    return _labels_of(values.tolist() if isinstance(values, np.ndarray) else values)
+
+
+def _labels_of(values: Iterable[Any]) -> np.ndarray:
+    cells = [as_text(value) for value in values]
     present = set(cells) - NO_LABEL
     numbers = {cell: float(cell.replace(",", ".")) for cell in present if is_whole(cell)}
     meaning: dict[str, Any] = {cell: int(number) for cell, number in numbers.items() if number.is_integer()}
@@ -123,6 +131,8 @@ def as_labels(values: Iterable[Any]) -> np.ndarray:
 
 def as_target(values: Iterable[Any], decimal: str | None = None) -> np.ndarray:
     """A continuous outcome as floats. A missing one is NaN."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and not np.isinf(values).any():
+        return values.astype(np.float64)
     cells = [as_text(value) for value in (values.tolist() if isinstance(values, np.ndarray) else values)]
     if decimal and any("," in cell for cell in cells):
         notation = Notation(decimal, thousands=True)
@@ -148,8 +158,8 @@ def as_annotation(values: Iterable[Any]) -> np.ndarray:
         return values
     labels = as_labels(values)
     if labels.dtype.kind in "OU":
-        distinct = {label for label in labels.tolist() if isinstance(label, str)}
-        if all(map(looks_numeric, distinct)) and any("." in label or "," in label for label in distinct):
+        words = [label for label in distinct(labels) if isinstance(label, str)]
+        if all(map(looks_numeric, words)) and any("." in label or "," in label for label in words):
             with suppress(InputError):
                 return as_target(labels)
     return labels

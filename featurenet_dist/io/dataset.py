@@ -8,6 +8,7 @@ import numpy as np
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.io.cells import as_annotation, listed
+from featurenet_dist.long_columns import distinct
 
 #: What a row may have besides a name. Each is a field of both classes below, and a flag.
 ANNOTATIONS = ("labels", "groups", "batch")
@@ -109,7 +110,7 @@ class Dataset:
         """Which rows have a label."""
         if self.labels is None or self.labels.dtype != object:
             return np.full(self.X.shape[0], self.labels is not None)
-        return np.array([label is not None for label in self.labels], dtype=bool)
+        return np.fromiter((label is not None for label in self.labels), bool, len(self.labels))
 
     def describe(self) -> str:
         """What was read, how, and what was left out: one line that lets a user catch a misread."""
@@ -120,10 +121,10 @@ class Dataset:
         if self.labels is None and self.target is None:
             facts.append("no labels" + self._hint_at_labels())
         if self.labels is not None:
-            labelled = self.labelled()
-            facts.append(f"{len(set(self.labels[labelled].tolist()))} classes")
-            if not labelled.all():
-                facts.append(f"{n_rows - labelled.sum()} unlabelled")
+            classes = set(distinct(self.labels))
+            facts.append(f"{len(classes - {None})} classes")
+            if None in classes:
+                facts.append(f"{n_rows - self.labelled().sum()} unlabelled")
         if self.supervised:
             facts.append("marked as supervised features")
         return (f"Read {self.source}: " if self.source else "") + "; ".join(facts + self.doubts)
@@ -134,6 +135,6 @@ class Dataset:
         choices = [
             heading
             for heading, values in self.sheet.items()
-            if values.dtype.kind != "f" and 1 < len(set(values.tolist())) <= len(values) / 2
+            if values.dtype.kind != "f" and 1 < len(distinct(values)) <= len(values) / 2
         ]
         return f" (--labels can choose {listed(choices, 4)})" if choices else ""

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.io.arrow_grids import PARQUET, open_parquet
+from featurenet_dist.io.arrow_grids import ParquetGrid
 from featurenet_dist.io.cells import as_text, is_word, listed, looks_numeric
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.delimited import TextGrid
 from featurenet_dist.io.grid import Grid, Record
 from featurenet_dist.io.idx import is_idx, read_idx
 from featurenet_dist.io.limits import check_bytes
+from featurenet_dist.io.parquet_files import PARQUET
 from featurenet_dist.io.sample_sheet import SampleSheet
 from featurenet_dist.io.source import Source, explaining, format_suffix
 from featurenet_dist.io.typed_grids import WORKBOOKS, SheetGrid, open_sheets
@@ -60,7 +61,7 @@ class LabelFiles:
                 sheets = open_sheets(path)
                 return _among(sheets, column or "") or _as_sheet(sheets[0], column)
             if suffix in PARQUET:
-                return _as_sheet(open_parquet(path), column)
+                return _as_sheet(ParquetGrid(path), column)
             source = Source(path, self.encoding)
             return _as_sheet(TextGrid(source, _find_separator(source)), column)
 

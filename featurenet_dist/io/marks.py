@@ -1,7 +1,8 @@
 """What exports carry beside their numbers, so that they read back whole, and safely in a spreadsheet."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from featurenet_dist.errors import InputError
 from featurenet_dist.io.cells import as_values
 from featurenet_dist.io.dataset import SAMPLE_VALUES, Dataset, ReadOptions
 from featurenet_dist.io.roles import HEADINGS
+from featurenet_dist.long_columns import ROWS_PER_READ
+from featurenet_dist.tasks import spans
 
 RECORD_VERSION = 1
 _PLAIN, _SUPERVISED = "feature_", "supervised_feature_"
@@ -32,14 +35,33 @@ def is_supervised(column_names: Sequence[str] | None) -> bool:
     return column_names is not None and any(name.startswith((_SUPERVISED, _FROM_ESTIMATOR)) for name in column_names)
 
 
+def annotations_of(export: Dataset) -> dict[str, Any]:
+    """The names and labels that there are, by their headings in a table."""
+    return {heading: values for role, heading in HEADINGS.items() if (values := getattr(export, role)) is not None}
+
+
 def as_record(export: Dataset) -> dict[str, Any]:
     """Names and labels as JSON, for formats that have no place for them."""
-    annotations = {role: getattr(export, role) for role in ("row_names", "column_names", *SAMPLE_VALUES)}
-    present = {role: values for role, values in annotations.items() if values is not None}
-    return {"featurenet": RECORD_VERSION} | {role: _plain_list(values) for role, values in present.items()}
+    return {"featurenet": RECORD_VERSION} | {role: plain_list(values) for role, values in _recorded(export).items()}
 
 
-def _plain_list(values: Any) -> list[Any]:
+def record_text(export: Dataset) -> Iterator[str]:
+    """The JSON text of `as_record`, a few rows at a time."""
+    yield f'{{"featurenet": {RECORD_VERSION}'
+    for role, values in _recorded(export).items():
+        yield f', "{role}": ['
+        for start, stop in spans(len(values), ROWS_PER_READ):
+            yield (", " if start else "") + json.dumps(plain_list(values[start:stop]))[1:-1]
+        yield "]"
+    yield "}"
+
+
+def _recorded(export: Dataset) -> dict[str, Any]:
+    roles = ("row_names", "column_names", *SAMPLE_VALUES)
+    return {role: values for role in roles if (values := getattr(export, role)) is not None}
+
+
+def plain_list(values: Any) -> list[Any]:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":  # JSON has no NaN
         return np.where(np.isnan(values), np.array(None), values).tolist()
     if isinstance(values, np.ndarray) and values.dtype != object:

@@ -13,12 +13,15 @@ from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import FeatureNetError, InputError
 from featurenet_dist.io.annotated import is_zarr
 from featurenet_dist.io.label_files import file_of
+from featurenet_dist.io.parquet_files import parquet_parts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Inputs = Iterable[str | Path | None]
 
+#: The outputs that may be folders, and so may be on S3.
+FOLDERS = (".zarr", ".parquet")
 #: The most of a file's start that is read to tell what it is.
 HEAD_BYTES = 2**20
 #: The field of each picture format that names the program that made it.
@@ -31,9 +34,11 @@ class Kind:
     """A kind of output, and how an earlier one is known from a user's own file."""
 
     noun: str
-    recognises: Callable[[Path], bool]
+    recognises: Callable[[Any], bool]
+    #: Whether it is a folder, whose `recognises` also takes an address on S3.
+    is_folder: bool = False
 
-    def is_at(self, path: Path) -> bool:
+    def is_at(self, path: str | Path) -> bool:
         try:
             return self.recognises(path)
         except (OSError, ValueError, LookupError, FeatureNetError):  # what cannot be read as ours is not ours
@@ -46,26 +51,60 @@ def check_destination(path: str | Path, inputs: Inputs = (), kind: Kind | None =
     Entries of `inputs` that name nothing on disk are skipped, so `--labels` can be passed as it is. `force` allows
     any other file to be replaced. Without a `kind`, the caller answers for what is there.
     """
-    target = Path(path).resolve()
+    if "://" in str(path):
+        _check_remote(str(path).rstrip("/"), inputs, kind, force)
+        return
+    target, suffix = Path(path).resolve(), Path(path).suffix.lower()
     for given in filter(None, inputs):
         source = (file_of(str(given)) or Path(given)).resolve()
         is_same = target == source or (target.exists() and source.exists() and target.samefile(source))
-        is_inside = target.is_relative_to(source) and (target.exists() or is_zarr(source))
+        is_inside = target.is_relative_to(source) and (
+            target.exists() or is_zarr(source) or (suffix == ".parquet" and parquet_parts(source))
+        )
         if is_same or is_inside or (source.exists() and source.is_relative_to(target)):
-            raise InputError(f"Writing {path} would change the input {given}. Choose another name for the output.")
+            raise _changes_input(path, given)
     if is_stream(path):
         return
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {target.parent}. Make it first.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: the folder {target.parent} is read-only. Choose another.")
-    if target.is_dir() and Path(path).suffix.lower() != ".zarr":
+    if target.is_dir() and not (kind.is_folder if kind else suffix in FOLDERS):
         raise InputError(f"{path} is a folder. Give the output a file's name.")
     if kind and not force and _holds_something(target) and not kind.is_at(Path(path)):
-        raise InputError(
-            f"{path} holds something other than {kind.noun} from FeatureNet. Choose another name, or replace it "
-            "with --force (force=True)."
-        )
+        raise _holds_other(path, kind)
+
+
+def _check_remote(location: str, inputs: Inputs, kind: Kind | None, force: bool) -> None:
+    from featurenet_dist.store.folders import open_folder
+    from featurenet_dist.store.replacing import INCOMPLETE, check_writable, contents
+
+    for given in filter(None, inputs):
+        target, source = f"{location}/", f"{str(given).rstrip('/')}/"
+        if target.startswith(source) or source.startswith(target):
+            raise _changes_input(location, given)
+    if kind is None:
+        return
+    if not kind.is_folder:
+        raise InputError(f"Cannot write {location}: only features in .zarr or .parquet go to S3. Name a local file.")
+    folder = open_folder(location)
+    if folder.exists(""):
+        raise InputError(f"{location} is one object, and an output on S3 is a folder. Choose another name.")
+    found = contents(folder)
+    if found and not force and INCOMPLETE not in found and not kind.is_at(location):
+        raise _holds_other(location, kind)
+    check_writable(location)
+
+
+def _changes_input(path: str | Path, given: str | Path) -> InputError:
+    return InputError(f"Writing {path} would change the input {given}. Choose another name for the output.")
+
+
+def _holds_other(path: str | Path, kind: Kind) -> InputError:
+    return InputError(
+        f"{path} holds something other than {kind.noun} from FeatureNet. Choose another name, or replace it "
+        "with --force (force=True)."
+    )
 
 
 def is_stream(path: str | Path) -> bool:

@@ -20,7 +20,6 @@ from featurenet_dist.io import (
     table_formats,
     tenx,
 )
-from featurenet_dist.io.arrow_grids import PARQUET, parquet_parts
 from featurenet_dist.io.cells import as_values, listed
 from featurenet_dist.io.columns import Columns
 from featurenet_dist.io.dataset import FLAGS, SAMPLE_VALUES, Dataset, ReadOptions
@@ -29,13 +28,15 @@ from featurenet_dist.io.idx import is_idx
 from featurenet_dist.io.label_files import LabelFiles, column_of, file_of
 from featurenet_dist.io.limits import check_shape
 from featurenet_dist.io.marks import is_supervised
+from featurenet_dist.io.parquet_files import PARQUET, parquet_parts
 from featurenet_dist.io.request import Request
 from featurenet_dist.io.roles.leaks import copies_of_answer, group_by_individual
 from featurenet_dist.io.source import COMPRESSIONS, explaining, format_suffix
 from featurenet_dist.io.stream import PENDING, Stream, as_block, as_stream, keep_columns, loaded, width
 from featurenet_dist.io.typed_grids import WORKBOOKS
 from featurenet_dist.io.word2vec import WORD2VEC, read_word2vec
-from featurenet_dist.rows import Block, as_rows
+from featurenet_dist.long_columns import distinct
+from featurenet_dist.rows import Block, Rows, as_rows
 
 Reader = Callable[[Request], Dataset]
 
@@ -60,7 +61,9 @@ READERS: dict[str, Reader] = {
 NO_OPTIONS = ReadOptions()
 
 
-def read(path: str | Path, options: ReadOptions = NO_OPTIONS, columns: Sequence[str] | None = None) -> Dataset:
+def read(
+    path: str | Path, options: ReadOptions = NO_OPTIONS, columns: Sequence[str] | None = None, *, lazy: bool = False
+) -> Dataset:
     """Read a samples × features matrix with its names and labels.
 
     Parameters
@@ -71,6 +74,9 @@ def read(path: str | Path, options: ReadOptions = NO_OPTIONS, columns: Sequence[
         What the file cannot say about itself.
     columns : sequence of str, optional
         A fitted model's columns. The result then has exactly those, matched by name.
+    lazy : bool, default=False
+        Leave a large Parquet table or .h5ad matrix in its file, with the rows' names, to be read a block at a time.
+        The `sheet` may then lack columns.
 
     Returns
     -------
@@ -78,6 +84,7 @@ def read(path: str | Path, options: ReadOptions = NO_OPTIONS, columns: Sequence[
         Its `X` has the shape (n_samples, n_features), and `describe()` says how it was read.
     """
     request = new_request(path, options, columns)
+    request.lazy = lazy and not options.transpose
     with explaining(path):
         dataset = open_dataset(request)
         if isinstance(dataset.X, Stream):
@@ -87,7 +94,7 @@ def read(path: str | Path, options: ReadOptions = NO_OPTIONS, columns: Sequence[
     if options.transpose is None and not dataset.transposed and _labels_fit_columns(dataset, request):
         return read(path, replace(options, transpose=True), columns)
     complete(dataset, dataset.X.shape[0], request)
-    if dataset.is_table and columns is None and isinstance(dataset.X, np.ndarray):
+    if dataset.is_table and columns is None and isinstance(dataset.X, np.ndarray | Rows):
         _leave_out_answers(dataset, options)
     return dataset
 
@@ -113,6 +120,8 @@ def with_own_columns(options: ReadOptions, path: str | Path) -> ReadOptions:
 
 def choose_reader(request: Request) -> Reader:
     path, suffix = request.path, format_suffix(request.path)
+    if "://" in request.location and suffix != ".zarr" and (suffix in PARQUET or parquet_parts(request.location)):
+        return table_formats.read_parquet
     if "://" in request.location or annotated.is_zarr(path):
         return annotated.read_zarr
     if not path.exists():
@@ -165,7 +174,7 @@ def complete(dataset: Dataset, n_rows: int, request: Request) -> None:
                 "Give one for each sample, or add --transpose if samples are in columns."
             )
     if dataset.labels is not None and dataset.labels.dtype.kind in "OU":
-        dataset.doubts += _doubts_about({label for label in dataset.labels.tolist() if isinstance(label, str)})
+        dataset.doubts += _doubts_about({label for label in distinct(dataset.labels) if isinstance(label, str)})
     dataset.sheet = {heading: values for heading, values in dataset.sheet.items() if len(values) == n_rows}
     group_by_individual(dataset)
 

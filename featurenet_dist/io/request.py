@@ -9,7 +9,7 @@ from featurenet_dist.errors import InputError, suggestion
 from featurenet_dist.io.cells import as_values
 from featurenet_dist.io.columns import Columns
 from featurenet_dist.io.dataset import FLAGS, Dataset, ReadOptions
-from featurenet_dist.io.label_files import LabelFiles
+from featurenet_dist.io.label_files import LabelFiles, file_of
 from featurenet_dist.io.roles import HEADINGS
 from featurenet_dist.io.sample_sheet import SampleSheet
 from featurenet_dist.io.source import Source
@@ -25,6 +25,16 @@ class Request:
     #: Whether the blocks are passed on as they come, so that the whole need not fit in memory.
     streamed: bool
     label_files: LabelFiles
+    #: Whether a large matrix may stay in its file, as `Rows`.
+    lazy: bool = False
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether very many rows may also leave their names there, and the columns that have no role.
+
+        Joining a sample sheet needs both.
+        """
+        return self.lazy and not any(map(file_of, self.options.sample_values()))
 
     @property
     def path(self) -> Path:

@@ -1,11 +1,13 @@
 """Read a grid of cells as a data set, with samples in rows or in columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from featurenet_dist.errors import InputError
+from featurenet_dist.io import lazy_tables
+from featurenet_dist.io.arrow_grids import ParquetGrid
 from featurenet_dist.io.cells import MISSING, as_annotation, as_values, is_word, looks_numeric
 from featurenet_dist.io.columns import Columns
 from featurenet_dist.io.dataset import Dataset
@@ -46,23 +48,46 @@ def read_rows(grid: Grid, layout: Layout, request: Request) -> Dataset:
     for role in roles.annotations:
         setattr(dataset, role, PENDING)
 
-    def blocks() -> Iterator[np.ndarray]:
+    def check(text: dict[int, list[str]], lines: Sequence[int]) -> None:
+        check_text(text, roles, lambda column, row: grid.place(lines[row], column, layout))
+
+    def check_last_name(name: str, line: int) -> None:
+        if options.names is None and not is_export(names):
+            key = roles.annotations["row_names"]
+            refuse_total(name, grid.place(line, key, layout), f"--names {key + 1} if it is a sample")
+
+    def blocks(features: Sequence[int]) -> Iterator[np.ndarray]:
         lines: list[int] = []
         text: dict[int, list[str]] = {column: [] for column in roles.read_as_text()}
-        for part in grid.parts(layout, roles.features, list(text)):
+        for part in grid.parts(layout, features, list(text)):
             lines += part.lines
             for column, cells in text.items():
                 cells += part.text[column]
             if len(part.numbers):
                 yield part.numbers
-        check_text(text, roles, lambda column, row: grid.place(lines[row], column, layout))
-        if (key := roles.annotations.get("row_names")) is not None and options.names is None and not is_export(names):
-            refuse_total(text[key][-1], grid.place(lines[-1], key, layout), f"--names {key + 1} if it is a sample")
+        check(text, lines)
+        if "row_names" in roles.annotations:
+            check_last_name(text[roles.annotations["row_names"]][-1], lines[-1])
         if is_export(names) and not grid.has_schema:
             text = {column: list(map(unescape, cells)) for column, cells in text.items()}
         annotate(dataset, roles, text, columns, layout.notation.decimal)
 
-    dataset.X = Stream(blocks(), len(roles.features), share_read=grid.share_read)
+    if not (request.lazy and isinstance(grid, ParquetGrid) and lazy_tables.can_stay_in_files(grid, roles)):
+        dataset.X = Stream(blocks(roles.features), len(roles.features), share_read=grid.share_read)
+        return dataset
+    dataset.X = lazy_tables.lazy_rows(grid, roles.features)
+    if not request.is_brief:
+        for _ in blocks(roles.features[:1]) if roles.read_as_text() else ():  # a pass for the sake of the text
+            pass
+        return dataset
+    if roles.presumed_text:  # the file declares them text, so their start is check enough
+        start = next(grid.parts(layout, roles.features[:1], roles.presumed_text))
+        check(start.text, start.lines)
+    headings = [_heading(columns, column) for column in range(len(grid.schema))]
+    lazy_tables.annotate_compactly(dataset, grid, roles, headings)
+    if dataset.row_names is not None:
+        dataset.names_heading = grid.schema.names[roles.annotations["row_names"]]
+        check_last_name(dataset.row_names[-1], grid.n_rows)
     return dataset
 
 
@@ -117,16 +142,17 @@ def check_text(text: dict[int, list[str]], roles: Roles, place: Callable[[int, i
             )
 
 
-def annotate(dataset: Dataset, roles: Roles, text: dict[int, list[str]], columns: Columns, decimal: str) -> None:
-    def heading(column: int) -> str:
-        return (columns.names[column] if columns.names else "") or f"{columns.word} {column + 1}"
+def _heading(columns: Columns, column: int) -> str:
+    return (columns.names[column] if columns.names else "") or f"{columns.word} {column + 1}"
 
+
+def annotate(dataset: Dataset, roles: Roles, text: dict[int, list[str]], columns: Columns, decimal: str) -> None:
     for role, column in roles.annotations.items():
         if role == "row_names":
             dataset.row_names = text[column]
             dataset.names_heading = columns.names[column] if columns.names else ""
         else:
             setattr(dataset, role, as_values(role, text[column], decimal))
-            dataset.sheet[heading(column)] = getattr(dataset, role)
+            dataset.sheet[_heading(columns, column)] = getattr(dataset, role)
     for column in roles.others:
-        dataset.sheet.setdefault(heading(column), as_annotation(text[column]))
+        dataset.sheet.setdefault(_heading(columns, column), as_annotation(text[column]))

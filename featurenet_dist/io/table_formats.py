@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from featurenet_dist.io.arrow_grids import ArrowGrid, open_parquet
+from featurenet_dist.io.arrow_grids import ArrowGrid, ParquetGrid
 from featurenet_dist.io.cells import listed
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.io.delimited import TextGrid
@@ -33,7 +33,7 @@ def read_workbook(request: Request) -> Dataset:
 
 
 def read_parquet(request: Request) -> Dataset:
-    grid = open_parquet(request.path)
+    grid = ParquetGrid(request.location)
     grid.choose_vectors(request.options.matrix, [name for entry in request.options.ignore for name in entry.split(",")])
     dataset = read_arrow(grid, request)
     if grid.vectors:

@@ -56,7 +56,7 @@ class Session:
         self.job.on_graph = self.keep_graph
         fit = self.recipe(self.job, self.data, self.provenance.given, None)
         self.provenance = replace(self.provenance, notes=[*self.provenance.notes, *fit.model.placer.notes])
-        result = Finished(fit.model, fit.features, among_rows(self.job, fit.graph), self.provenance)
+        result = Finished(fit.model, fit.features, among_rows(self.job, fit.graph), self.provenance, self.job.engine)
         if self.run is not None:
             publish(self.run, result, self.job.engine, {})
             records = filter(None, map(self.run.record, ("graph", "walk")))
@@ -203,7 +203,7 @@ def _claim(run: "Run", data: Data, annotations: dict[str, Any], engine: Engine) 
         raise StoreError(f"{run.location} was made from other data. Name a new run, or delete that one.")
     if known:
         with suppress(StoreError):  # damaged ones are written again
-            stored = run.read_rows()
+            stored = run.read_rows(lazy=True)
             annotations = {name: stored[name] if given is None else given for name, given in annotations.items()}
     if not run.record("train"):
         run.update({"data": {"digest": data.digest}}, n_rows=len(data.rows), rows=annotations, engine=engine)

@@ -1,6 +1,6 @@
 """What a job has made, and how a run keeps it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +8,9 @@ import scipy.sparse as sp
 
 from featurenet_dist.errors import StoreError
 from featurenet_dist.graph.graph import Graph
+from featurenet_dist.long_columns import LazyNames
 from featurenet_dist.model import Model
+from featurenet_dist.row_stream import StoredRows
 from featurenet_dist.settings import Settings
 from featurenet_dist.tasks import Engine
 from featurenet_dist.values import Partitioned, fingerprint, in_memory, load_value, parts_of, save_value, with_parts
@@ -41,7 +43,12 @@ class Provenance:
     @classmethod
     def of_run(cls, run: "Run", record: "Record") -> "Provenance":
         digest = finished(run, "data")["digest"]
-        return cls(Settings(**record["given"]), digest, run.read_rows(), record["notes"], record["source"])
+        return cls(Settings(**record["given"]), digest, run.read_rows(lazy=True), record["notes"], record["source"])
+
+    def loaded(self) -> "Provenance":
+        """With names that depend on no file."""
+        names = self.rows["names"]
+        return replace(self, rows=self.rows | {"names": list(names)}) if isinstance(names, LazyNames) else self
 
 
 @dataclass(frozen=True)
@@ -54,13 +61,17 @@ class Fitted:
     graph: sp.csr_array
     provenance: Provenance
 
+    def stream(self) -> StoredRows:
+        """The features, for an output."""
+        return StoredRows(self.features)
+
     @classmethod
     def load(cls, location: Any) -> "Fitted":
         from featurenet_dist.store.run import read_run
 
         run = read_run(location)
         model, provenance = in_memory(stored_model(run)), Provenance.of_run(run, finished(run, "train"))
-        return cls(model, run.read_features(), run.read_graph(), provenance)
+        return cls(model, run.read_features(), run.read_graph(), provenance.loaded())
 
     def save(self, location: Any, force: bool = False) -> None:
         """Replaces an earlier saved model or, with `force` or if its data was the same, a run."""
@@ -87,9 +98,16 @@ class Finished:
     features: Partitioned
     graph: Graph
     provenance: Provenance
+    #: The job's, whose workers can read the parts.
+    engine: Engine
 
     def gather(self, threads: int = 1) -> Fitted:
-        return Fitted(in_memory(self.model), self.features.gather(), self.graph.gather(threads), self.provenance)
+        graph = self.graph.gather(threads)
+        return Fitted(in_memory(self.model), self.features.gather(), graph, self.provenance.loaded())
+
+    def stream(self) -> StoredRows:
+        """The features, for an output."""
+        return StoredRows(self.features, self.engine)
 
 
 def publish(run: "Run", fit: Fitted | Finished, engine: Engine | None, records: dict[str, "Record | None"]) -> None:

@@ -14,7 +14,7 @@ from featurenet_dist.graph.graph import Graph
 from featurenet_dist.job import Job
 from featurenet_dist.pipeline.jobs import Session, Source, open_session
 from featurenet_dist.pipeline.places import open_for_writing
-from featurenet_dist.pipeline.results import Fitted, Provenance, finished
+from featurenet_dist.pipeline.results import Finished, Fitted, Provenance, finished
 from featurenet_dist.recipe_options import complete_recipe
 from featurenet_dist.recipes import stop_at_graph, takes_landmarks
 from featurenet_dist.settings import Settings
@@ -58,7 +58,8 @@ def walk(location: Any, changes: Mapping[str, Any]) -> "Record":
         return record
 
 
-def train(location: Any, changes: Mapping[str, Any]) -> Fitted:
+@contextmanager
+def training(location: Any, changes: Mapping[str, Any]) -> Iterator[Finished | Fitted]:
     """Finish a run that has a graph. A model that needs its data and would not change is returned as it is."""
     from featurenet_dist.store.run import read_run
 
@@ -68,7 +69,8 @@ def train(location: Any, changes: Mapping[str, Any]) -> Fitted:
     if model and (run.is_saved_model or model["supervised"] or needs_data):
         given = Settings(**model["given"])
         if given.replace(**changes).algorithm() == given.algorithm():
-            return Fitted.load(location)
+            yield Fitted.load(location)
+            return
     if needs_data:
         raise InputError(
             f"{location} joins batches or is aligned to another model, and training it again needs the data. "
@@ -81,7 +83,7 @@ def train(location: Any, changes: Mapping[str, Any]) -> Fitted:
                 f"{location} is supervised, and training it again needs the data and its labels. "
                 f"Run: featurenet embed DATA --labels COLUMN --supervised --run {location}"
             )
-        return session.fit().gather()
+        yield session.fit()
 
 
 @contextmanager

@@ -55,6 +55,11 @@ class Folder(ABC):
             return self._children(key)
         return []
 
+    def files(self, key: str = "") -> list[str]:
+        """The key of every object under `key`, at any depth."""
+        with self._explaining("read"):
+            return [file for file in self._files(key) if not file.endswith("/")]
+
     def write(self, key: str, *pieces: Any) -> None:
         with self._changing():
             self._write(key, pieces)
@@ -210,39 +215,44 @@ class LocalFolder(Folder):
 class S3Folder(Folder):
     _remedy = "Check that the bucket exists, and the AWS credentials and AWS_ENDPOINT_URL on every machine."
 
+    def copy(self, source: str, key: str) -> None:
+        """Within the store, so that no byte passes through this machine."""
+        with self._changing():
+            s3_files().cp_file(self._path(source), self._path(key))
+
     def _failures(self) -> tuple[type[Exception], ...]:
-        _s3()
+        s3_files()
         from botocore.exceptions import BotoCoreError, ClientError
 
         return (OSError, BotoCoreError, ClientError)
 
     def _read(self, key: str) -> np.ndarray:
-        return np.frombuffer(bytearray(_s3().cat_file(self._path(key))), np.uint8)
+        return np.frombuffer(bytearray(s3_files().cat_file(self._path(key))), np.uint8)
 
     def _exists(self, key: str) -> bool:
         with suppress(FileNotFoundError):
-            return _s3().info(self._path(key))["type"] == "file"
+            return s3_files().info(self._path(key))["type"] == "file"
         return False
 
     def _children(self, key: str) -> list[str]:
         # A console's "folder" is an empty object named like the prefix.
-        paths = _s3().ls(self._path(key), detail=False)
+        paths = s3_files().ls(self._path(key), detail=False)
         return [path.rpartition("/")[2] for path in paths if not path.endswith("/")]
 
     def _files(self, key: str) -> list[str]:
-        return [path.removeprefix(f"{self._path('')}/") for path in _s3().find(self._path(key))]
+        return [path.removeprefix(f"{self._path('')}/") for path in s3_files().find(self._path(key))]
 
     def _write(self, key: str, pieces: Pieces) -> None:
         if self.lease is None:
-            _s3().pipe_file(self._path(key), b"".join(pieces))
+            s3_files().pipe_file(self._path(key), b"".join(pieces))
             return
         staged = self._path(f"{self.lease}/{uuid4().hex}.partial")
-        _s3().pipe_file(staged, b"".join(pieces))
+        s3_files().pipe_file(staged, b"".join(pieces))
         try:
             self.check_lease()
-            _s3().cp_file(staged, self._path(key))
+            s3_files().cp_file(staged, self._path(key))
         finally:
-            _s3().rm_file(staged)
+            s3_files().rm_file(staged)
 
     def _delete(self, keys: list[str]) -> None:
         # One request for each object. s3fs's `rm` would read [ and * in a location as a pattern, and older stores
@@ -250,15 +260,15 @@ class S3Folder(Folder):
         with ThreadPoolExecutor(S3_DELETES_AT_ONCE) as pool:
             for start in range(0, len(keys), S3_DELETES_AT_ONCE):
                 self.check_lease()
-                list(pool.map(_s3().rm_file, map(self._path, keys[start : start + S3_DELETES_AT_ONCE])))
+                list(pool.map(s3_files().rm_file, map(self._path, keys[start : start + S3_DELETES_AT_ONCE])))
 
     def _prune(self, key: str) -> None:
         """S3 has no empty folders."""
 
     def _revoke(self, lease: str) -> None:
-        _s3().rm_file(self._path(f"{lease}/{HOLDER}"))
+        s3_files().rm_file(self._path(f"{lease}/{HOLDER}"))
         for key in self._files(lease):
-            _s3().rm_file(self._path(key))
+            s3_files().rm_file(self._path(key))
 
     def _path(self, key: str) -> str:
         return f"{self.location.removeprefix('s3://')}/{key}".rstrip("/")
@@ -273,7 +283,7 @@ def open_folder(location: Location, writable: bool = False) -> Folder:
     return LocalFolder(str(Path(text).expanduser().resolve()), writable)  # workers start in other directories
 
 
-def _s3() -> Any:
+def s3_files() -> Any:
     s3fs = import_extra("s3fs", "s3", "An s3:// location")
     # Other processes write here too, so no listing is cached. s3fs retries neither a server's error nor a
     # throttled HEAD. botocore does: five times in this mode, or as often as AWS_MAX_ATTEMPTS says.

@@ -1,6 +1,6 @@
 """Names and labels, as AnnData's `obs` and `var` tables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from featurenet_dist.errors import InputError
-from featurenet_dist.store.arrays import Nodes, read_array
+from featurenet_dist.long_columns import LazyNames, are_many, factorize
+from featurenet_dist.store.arrays import Nodes, read_array, reading
 from featurenet_dist.store.folders import Folder
 from featurenet_dist.store.layout import element_group, write_element
 from featurenet_dist.tasks import Engine
@@ -26,14 +27,29 @@ def check_lengths(n: int, noun: str, columns: Mapping[str, Any]) -> None:
 
 
 @dataclass(frozen=True)
-class _RowNumbers:
-    """The index of a table without names, made a slice at a time."""
+class _Texts:
+    """Lazy names, or else the rows' numbers, made a slice at a time."""
 
     shape: tuple[int]
+    names: LazyNames | None = None
     dtype = TEXT
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.arange(*rows.indices(self.shape[0])).astype(TEXT)
+        if self.names is None:
+            return np.arange(*rows.indices(self.shape[0])).astype(TEXT)
+        return np.array(self.names[rows], TEXT)
+
+
+class StoredNames(LazyNames):
+    """The table is opened for each read, since a run may store it afresh in the meantime."""
+
+    def __init__(self, location: str, open_table: Callable[[], Any]) -> None:
+        self._location, self._open_table = location, open_table
+        super().__init__(_names_array(open_table()).shape[0])
+
+    def read(self, start: int, stop: int) -> list[str]:
+        with reading(self._location, "the rows' names"):
+            return [str(name) for name in _names_array(self._open_table())[start:stop].tolist()]
 
 
 def write_frame(
@@ -47,15 +63,23 @@ def write_frame(
 ) -> Nodes:
     """Store a table of `n` rows. Columns that are None are left out."""
     present = {name: values for name, values in columns.items() if values is not None}
-    texts = None if names is None else [str(name) for name in names]
-    # AnnData wants a unique index, so names that repeat go in a column.
-    where = None if texts is None else "_index" if len(set(texts)) == n else "name"
+    texts: Any = None
+    where = None
+    if names is not None:
+        if isinstance(names, LazyNames):
+            texts, all_distinct = _Texts((n,), names), names.survey(engine).all_distinct
+        else:
+            listed = [str(name) for name in names]
+            texts, all_distinct = np.array(listed, TEXT), len(set(listed)) == n
+        where = "_index" if all_distinct else "name"  # AnnData wants a unique index
     order = [*(["name"] if where == "name" else []), *present]
     nodes = {path: element_group("dataframe", {"_index": "_index", "column-order": order, NAMES: where})}
     if where is not None:
-        nodes |= write_element(folder, f"{path}/{where}", np.array(texts, TEXT), separator)
+        nodes |= write_element(
+            folder, f"{path}/{where}", texts, separator, engine if isinstance(texts, _Texts) else None
+        )
     if where != "_index":
-        nodes |= write_element(folder, f"{path}/_index", _RowNumbers((n,)), separator, engine)
+        nodes |= write_element(folder, f"{path}/_index", _Texts((n,)), separator, engine)
     for name, values in present.items():
         nodes |= _write_column(folder, f"{path}/{name}", values, separator)
     return nodes
@@ -64,6 +88,19 @@ def write_frame(
 def read_names(frame: Any) -> list[str] | None:
     where = frame.attrs.get(NAMES, frame.attrs["_index"])
     return None if where is None else [str(name) for name in read_column(frame, where).tolist()]
+
+
+def has_many_names(frame: Any) -> bool:
+    names = _names_array(frame)
+    return hasattr(names, "shape") and are_many(names.shape[0])
+
+
+def _names_array(frame: Any) -> Any:
+    where = frame.attrs.get(NAMES, frame.attrs["_index"])
+    element = None if where is None else frame[where]
+    if element is not None and element.attrs.get("encoding-type") == "nullable-string-array":
+        return element["values"]
+    return element
 
 
 def read_column(frame: Any, name: str) -> np.ndarray:
@@ -85,14 +122,14 @@ def read_column(frame: Any, name: str) -> np.ndarray:
 def _write_column(folder: Folder, path: str, values: Any, separator: str) -> Nodes:
     if np.asarray(values).dtype.kind in "biuf":
         return write_element(folder, path, np.asarray(values), separator)
-    items = np.asarray(values, object).tolist()
-    distinct = [item for item in dict.fromkeys(items) if not _is_gap(item)]
+    items, places = factorize(values if isinstance(values, np.ndarray) else np.asarray(values, object))
+    distinct = [item for item in items if not _is_gap(item)]
     numeric = bool(distinct) and all(isinstance(item, Real | np.bool_) for item in distinct)
     categories, order = np.unique(
         np.array(distinct) if numeric else np.array([str(item) for item in distinct], TEXT), return_inverse=True
     )
     code_of = dict(zip(distinct, order.tolist(), strict=True))
-    codes = np.array([code_of.get(item, -1) for item in items], np.int32)
+    codes = np.array([code_of.get(item, -1) for item in items], np.int32)[places]
     return (
         {path: element_group("categorical", {"ordered": False})}
         | write_element(folder, f"{path}/categories", categories, separator)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -11,11 +11,31 @@ import scipy.sparse as sp
 import zarr
 
 from featurenet_dist.errors import InputError, StoreError
-from featurenet_dist.rows import Block, Rows
+from featurenet_dist.row_stream import RowStream, Span
+from featurenet_dist.rows import Block, Rows, csr_rows
 from featurenet_dist.store import layout
-from featurenet_dist.store.arrays import METADATA, ArrayAppender, Nodes, members_of, open_group, read_node, reading
+from featurenet_dist.store.arrays import (
+    METADATA,
+    ArrayAppender,
+    Node,
+    Nodes,
+    array_node,
+    members_of,
+    open_group,
+    read_node,
+    reading,
+    write_chunks,
+)
 from featurenet_dist.store.folders import Folder, Location, open_folder
-from featurenet_dist.store.frames import ROW_COLUMNS, check_lengths, read_column, read_names, write_frame
+from featurenet_dist.store.frames import (
+    ROW_COLUMNS,
+    StoredNames,
+    check_lengths,
+    has_many_names,
+    read_column,
+    read_names,
+    write_frame,
+)
 from featurenet_dist.store.layout import as_element, element_group
 
 KIND = "matrix"
@@ -43,15 +63,7 @@ class ZarrRows(Rows):
     def read(self, start: int, stop: int) -> Block:
         start, stop, _ = slice(start, stop).indices(len(self))
         with reading(self.location, f"rows {start} to {stop}"):
-            if not self.sparse:
-                return self._X[start:stop]
-            indptr = self._X["indptr"][start : stop + 1]
-            entries = slice(int(indptr[0]), int(indptr[-1]))
-            indices = self._X["indices"][entries]
-            indptr = (indptr - indptr[0]).astype(np.int32 if len(indices) < 2**31 else np.int64)
-            block = sp.csr_array((self._X["data"][entries], indices, indptr), shape=(stop - start, self.shape[1]))
-            block.check_format(full_check=True)  # the kernels trust these indices
-            return block
+            return csr_rows(self._X, start, stop, self.shape[1]) if self.sparse else self._X[start:stop]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_X"}
@@ -73,24 +85,41 @@ class ZarrRows(Rows):
         return X
 
 
-def read_annotations(location: Location, columns: Iterable[str] | None = ()) -> dict[str, Any]:
+def read_annotations(location: Location, columns: Iterable[str] | None = (), lazy: bool = False) -> dict[str, Any]:
     """`row_names`, `column_names`, `labels`, `groups` and `batch`, each None if absent.
 
     `obs_columns` names all the columns of `obs`, and `obs` holds those of `columns` that are among them, or
-    all if it is None.
+    all if it is None. If `lazy`, very many row names stay in the store.
     """
     folder = open_folder(location)
     root = _open(folder)
     with reading(folder.location, "obs or var"):
-        obs, var = (_table(root, name) for name in ("obs", "var"))
-        known = [] if obs is None else list(obs.attrs["column-order"])
+        obs, (column_names, known) = _table(root, "obs"), _headings(root)
+        wanted = [name for name in dict.fromkeys(known if columns is None else columns) if name in known]
+        values = {name: read_column(obs, name) for name in {*wanted, *ROW_COLUMNS} if name in known}
+        row_names: Sequence[str] | None = None
+        if obs is not None:
+            is_lazy = lazy and has_many_names(obs)
+            row_names = StoredNames(folder.location, partial(_obs, folder)) if is_lazy else read_names(obs)
         return {
-            "row_names": None if obs is None else read_names(obs),
-            "column_names": None if var is None else read_names(var),
-            **{name: read_column(obs, name) if name in known else None for name in ROW_COLUMNS},
+            "row_names": row_names,
+            "column_names": column_names,
+            **{name: values.get(name) for name in ROW_COLUMNS},
             "obs_columns": known,
-            "obs": {name: read_column(obs, name) for name in (known if columns is None else columns) if name in known},
+            "obs": {name: values[name] for name in wanted},
         }
+
+
+def read_headings(location: Location) -> tuple[list[str] | None, list[str]]:
+    """The names of the matrix's columns, and of those of `obs`."""
+    root = _open(open_folder(location))
+    with reading(str(location), "obs or var"):
+        return _headings(root)
+
+
+def _headings(root: Any) -> tuple[list[str] | None, list[str]]:
+    obs, var = (_table(root, name) for name in ("obs", "var"))
+    return None if var is None else read_names(var), [] if obs is None else list(obs.attrs["column-order"])
 
 
 def other_matrices(location: Location) -> dict[str, str]:
@@ -114,7 +143,7 @@ def read_element(location: Location, path: str) -> np.ndarray | None:
 
 def write_matrix(
     location: Location,
-    blocks: Iterable[Block],
+    blocks: Iterable[Block] | RowStream,
     row_names: Sequence[str] | None = None,
     column_names: Sequence[str] | None = None,
     labels: Any = None,
@@ -125,7 +154,7 @@ def write_matrix(
     """Stream blocks of rows into a new AnnData-layout group, whole or not at all, and return its shape.
 
     The first block decides the type, and between dense and CSR. Names and labels are looked at only after the last
-    block, so they may be lists that grow while the blocks are made.
+    block, so they may be lists that grow while the blocks are made. A `RowStream` is written by its engine's tasks.
     """
     with layout.writing(open_folder(location), KIND) as folder:
         if "X" in members_of(layout.read_root(folder, KIND)):
@@ -133,11 +162,16 @@ def write_matrix(
         try:
             for path in ("X", "obs", "var"):
                 folder.remove(path)  # what a killed attempt left
-            nodes, (n_rows, n_columns) = _write_blocks(folder, iter(blocks))
+            engine = None
+            if isinstance(blocks, RowStream):
+                engine = blocks.engine_for(folder.location)
+                nodes, (n_rows, n_columns) = _write_stream(folder, blocks, engine is not None), blocks.shape
+            else:
+                nodes, (n_rows, n_columns) = _write_blocks(folder, iter(blocks))
             columns = {"labels": labels, "groups": groups, "batch": batch, TARGET_COLUMN: target}
             check_lengths(n_rows, "rows", {"row names": row_names} | columns)
             check_lengths(n_columns, "columns", {"column names": column_names})
-            nodes |= write_frame(folder, "obs", n_rows, row_names, columns)
+            nodes |= write_frame(folder, "obs", n_rows, row_names, columns, engine=engine)
             nodes |= write_frame(folder, "var", n_columns, column_names, {})
             layout.publish(folder, KIND, nodes)
         except BaseException:
@@ -147,6 +181,18 @@ def write_matrix(
                 folder.delete(METADATA)  # last, as it marks the rest as ours
             raise
     return n_rows, n_columns
+
+
+def _write_stream(folder: Folder, stream: RowStream, in_tasks: bool) -> Nodes:
+    """Each block is a chunk."""
+    n_rows, n_columns = stream.shape
+    node = array_node(stream.shape, stream.dtype, (min(stream.rows_per_block, max(n_rows, 1)), n_columns))
+    stream.store(partial(_write_chunk, folder, node), in_tasks)
+    return {"X": as_element(node)}
+
+
+def _write_chunk(folder: Folder, node: Node, block: np.ndarray, span: Span, given: None) -> None:
+    write_chunks(folder, "X", node, block, span[0])
 
 
 def _write_blocks(folder: Folder, blocks: Iterator[Block]) -> tuple[Nodes, tuple[int, int]]:
@@ -196,6 +242,10 @@ def _open(folder: Folder) -> Any:
         raise InputError(f"There is no zarr array or group at {folder.location}. Check the path, on every machine.")
     with reading(folder.location, "its metadata"):
         return zarr.open(store=folder.location, mode="r")
+
+
+def _obs(folder: Folder) -> Any:
+    return _table(_open(folder), "obs")
 
 
 def _table(root: Any, name: str) -> Any:

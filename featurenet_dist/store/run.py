@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from featurenet_dist.atomic import replacing
 from featurenet_dist.errors import StoreError
+from featurenet_dist.long_columns import LazyNames, are_many, factorize
 from featurenet_dist.store import layout
 from featurenet_dist.store.arrays import (
     Node,
@@ -26,7 +27,16 @@ from featurenet_dist.store.arrays import (
     separator_of,
 )
 from featurenet_dist.store.folders import OUR_FILES, Folder, LocalFolder, Location, open_folder
-from featurenet_dist.store.frames import NAMES, ROW_COLUMNS, check_lengths, read_column, read_names, write_frame
+from featurenet_dist.store.frames import (
+    NAMES,
+    ROW_COLUMNS,
+    StoredNames,
+    check_lengths,
+    has_many_names,
+    read_column,
+    read_names,
+    write_frame,
+)
 from featurenet_dist.store.layout import element_group, write_element
 from featurenet_dist.store.model_parts import ZarrWorkspace
 from featurenet_dist.store.scratch import FolderWorkspace
@@ -84,9 +94,7 @@ class Run:
         if rows is not None:
             assert n_rows is not None
             check_lengths(n_rows, "rows", rows)
-            key = fingerprint(
-                n_rows, {name: None if column is None else np.asarray(column) for name, column in rows.items()}
-            )
+            key = fingerprint(n_rows, {name: _comparable(column, engine) for name, column in rows.items()})
             writers[ROWS] = key, partial(self._write_rows, n_rows, rows)
         if graph is not None:
             writers[GRAPH] = getattr(graph, "key", None), partial(self._write_graph, graph)
@@ -104,12 +112,21 @@ class Run:
         version = layout.FORMAT_VERSIONS[KIND]
         layout.publish(self._folder, KIND, nodes, replaced, stages=stages, contents=contents, format_version=version)
 
-    def read_rows(self) -> dict[str, Any]:
-        """`names`, `labels`, `groups` and `batch`; each is None if the data had none."""
+    def read_rows(self, lazy: bool = False) -> dict[str, Any]:
+        """`names`, `labels`, `groups` and `batch`; each is None if the data had none.
+
+        If `lazy`, very many names stay in the run.
+        """
         with self._reading(ROWS, "rows") as obs:
             stored = obs.attrs["column-order"]
             columns = {name: read_column(obs, name) if name in stored else None for name in ROW_COLUMNS}
+            if lazy and has_many_names(obs):
+                return {"names": StoredNames(self.location, self._rows_table)} | columns
             return {"names": read_names(obs)} | columns
+
+    def _rows_table(self) -> Any:
+        with self._reading(ROWS, "rows") as obs:
+            return obs
 
     def read_graph(self) -> sp.csr_array:
         with self._reading(GRAPH, "graph") as graph:
@@ -224,6 +241,19 @@ def read_run(location: Location) -> Run:
 def is_run(location: Location) -> bool:
     """Whether a run is there, finished or not, and of any format version."""
     return layout.mark_of(read_node(open_folder(location))).get("kind") == KIND
+
+
+def _comparable(column: Any, engine: Engine | None) -> Any:
+    """Something small or numeric that differs for different names or labels."""
+    if column is None:
+        return None
+    if isinstance(column, LazyNames):
+        return column.survey(engine).digest
+    values = np.asarray(column)
+    if values.dtype.kind in "biuf" or not are_many(len(values)):
+        return values
+    distinct, codes = factorize(values)
+    return repr(distinct), codes
 
 
 def _complete(root: Node) -> Nodes:

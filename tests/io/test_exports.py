@@ -217,7 +217,7 @@ def test_a_failed_write_leaves_the_old_output(write, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     path = write("old")
-    monkeypatch.setitem(writing.WRITERS, ".csv", full_disk)
+    monkeypatch.setitem(writing.FILE_WRITERS, ".csv", full_disk)
     with pytest.raises(OSError, match="No space"):
         write_features(path, FEATURES, DATASETS["bare"], force=True)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
