@@ -5,12 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
+import numpy as np
+
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
+from featurenet_dist.graph.blocks import stack
+from featurenet_dist.rows import Block
 from featurenet_dist.tasks import Arrays, Engine, Item, MemoryWorkspace, Workspace
 from featurenet_dist.values import Parts, Value, fingerprint, load_value, parts_of, save_value, with_key
 
 P = ParamSpec("P")
 V = TypeVar("V", bound=Value)
+
+ROWS_READ_ALONE = 2**18
 
 
 @dataclass(frozen=True)
@@ -133,6 +139,13 @@ class Work:
         engine = ThreadEngine(self.threads) if here else self.engine
         run = engine.map_on_actors if on_actors else engine.map
         return with_sizes(parts, run(partial(keep_part, parts, make), items, label))
+
+    def take(self, read: Callable[[np.ndarray], Block], wanted: np.ndarray) -> Block:
+        """`read(wanted)` for a sample of rows. One from very many rows touches all their chunks, so tasks share that."""
+        if wanted[-1] < ROWS_READ_ALONE:
+            return read(wanted)
+        pieces = np.array_split(wanted, min(len(wanted), 4 * self.engine.workers))
+        return stack(self.engine.map(read, pieces, "Sampling rows"))
 
     def keep(self, name: str, arrays: Arrays) -> Parts:
         """A single part."""

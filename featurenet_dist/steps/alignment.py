@@ -1,6 +1,7 @@
 """Give a refit the features of an earlier model, so that whatever was trained on those still works."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def fit_alignment(work: Work, rows: Rows, features: Partitioned, earlier: Model,
     d = earlier.settings.n_components
     wanted = sample_of(np.arange(len(rows)), _sample_size(rows, features))
     batches = batch[wanted] if batch is not None and earlier.placer.joins_batches else None
-    sample = gather(rows, wanted)
+    sample = work.take(partial(gather, rows), wanted)
     before, unfamiliar = earlier.for_batches(sample, batches).transform(sample, work.threads)
     known = ~unfamiliar
     if known.sum() < min(d + 1, len(known) / 2):
@@ -49,7 +50,7 @@ def fit_alignment(work: Work, rows: Rows, features: Partitioned, earlier: Model,
             f"Only {known.sum()} of {len(known)} rows are like the earlier model's, which is too few to align to it. "
             "Include the rows that it was fitted on, in the same units."
         )
-    old, new = before[known].astype(np.float64), features.take(wanted)[known].astype(np.float64)
+    old, new = before[known].astype(np.float64), work.take(features.take, wanted)[known].astype(np.float64)
     old_mean, new_mean = old.mean(axis=0), new.mean(axis=0)
     old, new = old - old_mean, new - new_mean
 

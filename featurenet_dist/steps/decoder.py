@@ -1,6 +1,7 @@
 """The way back from features to the original columns: a regression on the features and on bumps around landmarks."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -52,7 +53,7 @@ def fit_decoder(work: Work, rows: Rows, features: Partitioned) -> Decoder:
     d = features.shape[1]
     n, n_landmarks = _sizes(rows, d)
     wanted = sample_of(np.arange(len(rows)), n)
-    own = features.take(wanted).astype(np.float64)
+    own = work.take(features.take, wanted).astype(np.float64)
     landmarks = own[np.random.default_rng(0).permutation(len(own))[:n_landmarks]]
     width = float(np.sqrt(own.var(axis=0).sum())) or 1.0
     inputs = _inputs(own, landmarks, width)
@@ -66,7 +67,7 @@ def fit_decoder(work: Work, rows: Rows, features: Partitioned) -> Decoder:
     mixing = np.hstack([straight, beyond @ _whitening(inputs @ beyond)])
     terms = inputs @ mixing
 
-    block = gather(rows, wanted)
+    block = work.take(partial(gather, rows), wanted)
     strips = [(0, rows.shape[1])] if rows.sparse else spans(rows.shape[1], VALUES_AT_ONCE // len(own) + 1)
     fitted = [_regress(terms, canonical(block[:, start:stop])) for start, stop in strips]
     weights, means, deviations = (np.concatenate(pieces, axis=-1) for pieces in zip(*fitted, strict=True))

@@ -1,7 +1,8 @@
 """The AnnData layout that runs and converted matrices share.
 
 The root's consolidated metadata lists what is complete. zarr readers go by that list, so they see neither a
-half-written array nor the folders that are not part of the layout.
+half-written array nor the folders that are not part of the layout. AnnData's own writers are not used: it is
+an optional library, and importing it takes longer than a small job.
 """
 
 import threading
