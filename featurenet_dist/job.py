@@ -141,7 +141,7 @@ class Work:
         return with_sizes(parts, run(partial(keep_part, parts, make), items, label))
 
     def take(self, read: Callable[[np.ndarray], Block], wanted: np.ndarray) -> Block:
-        """`read(wanted)` for a sample of rows. One from very many rows touches all their chunks, so tasks share that."""
+        """`read(wanted)` for a sample. One from very many rows touches all their chunks, so tasks share that."""
         if wanted[-1] < ROWS_READ_ALONE:
             return read(wanted)
         pieces = np.array_split(wanted, min(len(wanted), 4 * self.engine.workers))
