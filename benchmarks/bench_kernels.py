@@ -36,10 +36,10 @@ def walks_of(graph, threads=2, **settings):
     return list(ThreadEngine(threads).stream(training.walks.walker, lambda _: tables, training.walks.shards))
 
 
-def train_on(shards, n, d=16, threads=2):
+def train_on(shards, n, d=16, threads=2, layout="blocks"):
     visits = np.bincount(np.concatenate(shards[: len(shards) // 10 + 1])[:n].ravel(), minlength=n)
     total = sum(map(len, shards))
-    model = SkipGram(visits, d=d, window=10, walk_length=80, total_walks=total, seed=0, threads=threads)
+    model = SkipGram(visits, d=d, window=10, walk_length=80, total_walks=total, seed=0, threads=threads, layout=layout)
     for walks in shards:
         model.train(walks)
     return model.vectors()

@@ -1,4 +1,4 @@
-"""Time one node2vec peer: 16 dimensions, 10 walks of 80, window 10, 5 negatives, one epoch. See peers.py."""
+"""Time one node2vec peer: walks of 80, window 10, 5 negatives, one epoch. See peers.py."""
 
 import os
 import sys
@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 peer, folder = sys.argv[1], Path(sys.argv[2])
-p, q, threads = float(sys.argv[3]), float(sys.argv[4]), int(sys.argv[5])
+p, q = map(float, sys.argv[3:5])
+threads, d, n_walks = map(int, sys.argv[5:])
 os.environ["RAYON_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(threads)
 indptr, targets, weights = (np.load(folder / "graph.npz")[name] for name in ("indptr", "indices", "data"))
 n = len(indptr) - 1
 sources = np.repeat(np.arange(n), np.diff(indptr))
-edges = [edge for edge in zip(sources.tolist(), targets.tolist(), weights.tolist(), strict=True) if edge[0] < edge[1]]
+columns = [column[sources < targets] for column in (sources, targets, weights)]
 
 
 def timed(function):
@@ -25,12 +26,13 @@ def timed(function):
 def fastnode2vec():
     from fastnode2vec import Graph, Node2Vec
 
+    edges = list(zip(*(column.tolist() for column in columns), strict=True))
     graph = Graph(edges, directed=False, weighted=True, verbose=False)
     graph.generate_random_walk(80, p, q, 0)  # compiles
 
     def embed():
-        model = Node2Vec(graph, dim=16, walk_length=80, window=10, p=p, q=q, workers=threads)
-        model.train(epochs=10, verbose=False)
+        model = Node2Vec(graph, dim=d, walk_length=80, window=10, p=p, q=q, workers=threads)
+        model.train(epochs=n_walks, verbose=False)
         return model.wv.vectors[[model.wv.key_to_index[node] for node in range(n)]]
 
     return timed(embed)
@@ -40,18 +42,20 @@ def grape():
     from embiggen.embedders.ensmallen_embedders import Node2VecSkipGramEnsmallen
     from ensmallen import Graph
 
-    (folder / "edges.tsv").write_text("".join(f"{a}\t{b}\t{weight:.9f}\n" for a, b, weight in edges))
-    columns = {"sources_column_number": 0, "destinations_column_number": 1, "weights_column_number": 2}
+    np.savetxt(folder / "edges.tsv", np.column_stack(columns), fmt="%d\t%d\t%.9f")
+    layout = {"sources_column_number": 0, "destinations_column_number": 1}
+    if np.ptp(weights) > 0:  # it walks faster without
+        layout["weights_column_number"] = 2
     graph = Graph.from_csv(
-        directed=False, edge_path=str(folder / "edges.tsv"), edge_list_separator="\t", edge_list_header=False, **columns
+        directed=False, edge_path=str(folder / "edges.tsv"), edge_list_separator="\t", edge_list_header=False, **layout
     )
     # Its default window of 5 on each side makes as many pairs as a window of 10 that shrinks at random.
     model = Node2VecSkipGramEnsmallen(
-        embedding_size=16,
+        embedding_size=d,
         epochs=1,
         number_of_negative_samples=5,
         walk_length=80,
-        iterations=10,
+        iterations=n_walks,
         return_weight=1 / p,
         explore_weight=1 / q,
         learning_rate=0.025,
@@ -68,7 +72,7 @@ def pecanpy():
     graph.read_npz(folder / "graph.npz", weighted=True, implicit_ids=True)
     # It compiles part of its walk at every call, so that part is timed apart and taken off.
     compiling = [timed(lambda: graph.simulate_walks(1, 2))[0] for _ in range(2)][-1]
-    seconds, features = timed(lambda: graph.embed(dim=16, num_walks=10, walk_length=80, window_size=10))
+    seconds, features = timed(lambda: graph.embed(dim=d, num_walks=n_walks, walk_length=80, window_size=10))
     return seconds - compiling, features
 
 

@@ -17,33 +17,38 @@ from featurenet_dist.tasks import spans
 NEGATIVES, NOISE_POWER = 5, 0.75
 #: The first learning rate is half as high again as word2vec's, since damping hubs takes some of each step away.
 TILES_RATE = 0.0375
-#: A centre of a block takes all its pairs in one step, which overshoots if their rates add up to more than this.
+#: A centre of a block takes all its pairs in one step, which overshoots if their rates add up to more than the second.
 BLOCKS_RATE, BLOCK_STEP = 0.05, 1.65
 #: A round visits each node about this often, and a shard holds at most this many tokens of it. A large graph gets
 #: smaller shards, since its rows are seldom reused and a shard's private copies should fit in the cache.
 VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_000, 10_000, 32_768
+#: In blocks, a large graph's shards shrink further as the vectors grow past this width.
+WIDEST_IN_FULL_SHARDS = 32
 #: Nodes for each shard, and for each lane. A small graph has too few to keep many walks apart.
 NODES_PER_SHARD, MAX_SHARDS, NODES_FOR_TWO_SHARDS, NODES_PER_LANE = 4096, 32, 256, 4
-#: The copies of a row in tiles that may each take a full step, and the visits after which a shard has settled a row.
+#: The copies of a row in play that may each take a full step, and the visits after which a shard has settled a row.
 UNDAMPED_COPIES, VISITS_TO_SETTLE = 2.0, 8.0
-ROWS_IN_A_BLOCK = 128
+#: The pairs of a block that move a node at once, if it fills the whole block.
+PAIRS_IN_A_BLOCK = 128
 ROWS_AT_ONCE = 2**13
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How walks are dealt into rounds. It follows from the graph's size alone, so every machine trains alike."""
+    """How walks are dealt into rounds. It follows from sizes alone, so every machine trains alike."""
 
     shards: int
     walks_per_shard: int
     lanes: int
 
     @classmethod
-    def for_graph(cls, n_nodes: int, walk_length: int) -> "Schedule":
+    def for_graph(cls, n_nodes: int, walk_length: int, d: int = LANES, layout: str = "tiles") -> "Schedule":
         shards = int(np.clip(2 ** int(np.log2(n_nodes / NODES_PER_SHARD)), 2, MAX_SHARDS))
         shards = shards if n_nodes >= NODES_FOR_TWO_SHARDS else 1
         lanes = int(np.clip(n_nodes // NODES_PER_LANE, 1, LANES))
         most = SHARD_TOKENS if n_nodes < LARGE_GRAPH else LARGE_GRAPH_SHARD_TOKENS
+        if n_nodes >= LARGE_GRAPH and layout == "blocks":
+            most = most * WIDEST_IN_FULL_SHARDS // max(d, WIDEST_IN_FULL_SHARDS)
         tokens = min(VISITS_PER_ROUND * n_nodes // shards, most)
         return cls(shards, lanes * max(1, tokens // (walk_length * lanes)), lanes)
 
@@ -73,7 +78,7 @@ class SkipGram:
         layout: str = "tiles",
     ) -> None:
         n, width = len(visits), padded(d)
-        schedule = Schedule.for_graph(n, walk_length)
+        schedule = Schedule.for_graph(n, walk_length, d, layout)
         batches = schedule.walks_per_shard // schedule.lanes
         n_negatives = (batches * walk_length + NOISE_TILES) * LANES
         # The blank row, and one that `_localise` writes before it knows whether a node is new.
@@ -112,7 +117,7 @@ class SkipGram:
         self._helpers = ThreadPoolExecutor(max(1, len(self._scratches) - 1))
 
     def train(self, walks: np.ndarray) -> None:
-        """Train on the next walks, which are whole rounds unless they are the last."""
+        """Train on the next walks. The result depends on how they are cut, unless that is into whole rounds."""
         walks = frozen(walks, np.int32)
         counters = np.zeros(N_COUNTERS, np.int64)
 
@@ -146,7 +151,7 @@ def _noise_table(visits: np.ndarray, exponent: float) -> np.ndarray:
 
 def _damping(frequency: np.ndarray, schedule: Schedule, window: int, walk_length: int, layout: str) -> np.ndarray:
     """Smaller steps for busy nodes, whose many stale copies would all correct the same error and overshoot."""
-    copies = frequency * schedule.lanes * (2 * window + 1) if layout == "tiles" else frequency * ROWS_IN_A_BLOCK
+    copies = frequency * schedule.lanes * (2 * window + 1) if layout == "tiles" else frequency * PAIRS_IN_A_BLOCK
     pace = 1 / np.maximum(1, copies / UNDAMPED_COPIES)
     # A rarely visited row needs the sum of the shards' changes. One that each shard settles alone needs their mean.
     settled = frequency * pace * schedule.walks_per_shard * walk_length / VISITS_TO_SETTLE

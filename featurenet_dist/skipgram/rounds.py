@@ -22,7 +22,7 @@ NEGATIVE_STREAMS, WINDOW_STREAMS = 2, 3
 #: Places in the shared counters, a cache line apart.
 CLAIMED, FINISHED, N_COUNTERS = 0, 16, 32
 SPINS_BEFORE_YIELD = 200_000
-#: How many rows ahead to ask memory for.
+#: How many cache lines ahead to ask memory for.
 AHEAD = 96
 
 
@@ -172,10 +172,16 @@ def _draw_negatives(
 
 
 @kernel(forceinline=True)
+def _rows_ahead(width: int) -> int:
+    return max(1, AHEAD * LANES // width)
+
+
+@kernel(forceinline=True)
 def _copy_rows(weights: np.ndarray, touched: np.ndarray, count: int, private: np.ndarray) -> None:
     width = weights.shape[1]
+    ahead = _rows_ahead(width)
     for row in range(1, count):
-        soon = element(touched, min(row + AHEAD, count - 1))
+        soon = element(touched, min(row + ahead, count - 1))
         for column in range(0, width, LANES):
             prefetch(weights, soon * width + column)
             store(private, row * width + column, load(weights, element(touched, row) * width + column))
@@ -186,9 +192,10 @@ def _keep_changes(
     weights: np.ndarray, touched: np.ndarray, count: int, damping: np.ndarray, private: np.ndarray
 ) -> None:
     width = weights.shape[1]
+    ahead = _rows_ahead(width)
     for row in range(1, count):
         node = element(touched, row)
-        soon = element(touched, min(row + AHEAD, count - 1))
+        soon = element(touched, min(row + ahead, count - 1))
         prefetch(damping, 2 * soon)
         kept = splat(element(damping, 2 * node + 1))
         for column in range(0, width, LANES):
@@ -201,6 +208,7 @@ def _keep_changes(
 def _merge(job: Job, mine: np.ndarray, merger: int, n_mergers: int) -> None:
     """Add every shard's changes to one range of nodes."""
     _, n, width = job.weights.shape
+    ahead = _rows_ahead(width)
     low, high = n * merger // n_mergers, n * (merger + 1) // n_mergers
     for shard in range(len(job.touched)):
         touched = job.touched[shard]
@@ -211,7 +219,7 @@ def _merge(job: Job, mine: np.ndarray, merger: int, n_mergers: int) -> None:
                 mine[np.uint64(count)] = row
                 count += (low <= element(touched, row)) & (element(touched, row) < high)
             for i in range(count):
-                soon = element(mine, min(i + AHEAD, count - 1))
+                soon = element(mine, min(i + ahead, count - 1))
                 row = element(mine, i)
                 for column in range(0, width, LANES):
                     prefetch(weights, element(touched, soon) * width + column)

@@ -17,7 +17,7 @@ from featurenet_dist.graph.smoothing import smoothed
 from featurenet_dist.job import Estimate, Job, Work, keep_part, step, with_sizes
 from featurenet_dist.kernels.simd import padded
 from featurenet_dist.settings import Settings
-from featurenet_dist.skipgram.native import Schedule, SkipGram
+from featurenet_dist.skipgram.native import NOISE_POWER, Schedule, SkipGram
 from featurenet_dist.steps.blend import joint_axes, spread
 from featurenet_dist.steps.node2vec import TOKENS_PER_SHARD, Training, Vectors, node2vec
 from featurenet_dist.steps.smoothing import START_GRAPH_WEIGHT, START_SPREAD, smooth
@@ -309,16 +309,18 @@ def _trained(
         d=d,
         window=training.window,
         walk_length=walks.walker.length,
-        total_walks=len(walks),
+        total_walks=training.epochs * len(walks),
         seed=walks.walker.seed,
         threads=threads,
-        ns_exponent=1,
+        negative=training.negative,
+        ns_exponent=training.ns_exponent / NOISE_POWER,  # by default, in proportion
+        layout=training.layout,
     )
     if start is not None:
         model.weights[:, :, :d] = start
     per_round = Schedule.for_graph(links.shape[0], walks.walker.length).walks_per_round
     shards = spans(len(walks), per_round * max(1, TOKENS_PER_SHARD // walks.walker.length // per_round))
-    for shard in ThreadEngine(threads).stream(walks.walker, lambda _: tables, shards):
+    for shard in ThreadEngine(threads).stream(walks.walker, lambda _: tables, shards * training.epochs):
         model.train(shard)
     return model.weights[:, :, :d].copy()
 

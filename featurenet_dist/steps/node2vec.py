@@ -59,7 +59,7 @@ class Walks:
 
     @property
     def shards(self) -> list[tuple[int, int]]:
-        """The spans of walks that are made at a time. Each is whole rounds of training."""
+        """The spans of walks that are made at a time. Each is whole rounds of training, for narrow vectors."""
         per_round = Schedule.for_graph(self.n_nodes, self.walker.length).walks_per_round
         wanted = min(TOKENS_PER_SHARD // self.walker.length, len(self) // MIN_SHARDS)
         return spans(len(self), per_round * max(1, wanted // per_round))
@@ -84,9 +84,10 @@ class Training:
 
     @classmethod
     def of(cls, settings: Settings, n_nodes: int, dimensions: int) -> "Training":
+        layout = "tiles" if settings.recipe == "paper" else "blocks"
         is_given = settings.metric == "precomputed" and settings.recipe != "paper"
         skip_gram = settings.window, settings.trainer, settings.negative, settings.ns_exponent, settings.epochs
-        return cls(Walks.of(settings, n_nodes), dimensions, *skip_gram, "blocks" if is_given else "tiles", is_given)
+        return cls(Walks.of(settings, n_nodes), dimensions, *skip_gram, layout, is_given)
 
     def vectors(
         self,
@@ -150,8 +151,11 @@ def train_vectors(work: Work, graph: Graph, training: Training) -> Vectors:
 @train_vectors.estimated_by
 def _estimate_training(graph: Graph, training: Training) -> Estimate[Vectors]:
     walks, width = training.walks, 4 * padded(training.dimensions)
-    n, schedule = walks.n_nodes, Schedule.for_graph(walks.n_nodes, walks.walker.length)
-    touched = min(n, 2.1 * schedule.walks_per_shard * walks.walker.length)
+    n, schedule = (
+        walks.n_nodes,
+        Schedule.for_graph(walks.n_nodes, walks.walker.length, training.dimensions, training.layout),
+    )
+    touched = min(n, 2.1 * schedule.walks_per_shard * walks.walker.length + 512)
     private_copies = schedule.shards * touched * (2 * width + 4)
     weights = n * (2 * width + 56) + 8 * min(n, ROWS_AT_ONCE) * training.dimensions
     if training.both_tables:  # the copies are freed before the components are found
