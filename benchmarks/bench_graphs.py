@@ -1,4 +1,4 @@
-"""node2vec on given graphs: quality by the paper's protocol, and speed beside gensim, PecanPy, fastnode2vec and GRAPE."""
+"""node2vec on given graphs: quality by the paper's protocol, and speed beside gensim and the node2vec libraries."""
 
 import sys
 import tempfile

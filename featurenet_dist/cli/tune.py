@@ -11,18 +11,20 @@ examples:
   featurenet tune spectra.csv --target protein --run search
   featurenet tune train.npz --test test.npz --run search
   featurenet tune mnist1000.npz --grid paper --run grid
+  featurenet tune friends.edgelist --labels interests.txt --run search
   featurenet embed expression.csv --labels diagnosis --config search/best.toml -o features.csv
 """
 
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from featurenet_dist.cli import given_graphs
 from featurenet_dist.cli.data_options import add_data_options
 from featurenet_dist.cli.options import add_settings, print_result
 from featurenet_dist.cli.scoring import IN_GRAPH, add_scoring_options, read_scorable, read_test
 from featurenet_dist.errors import InputError
 from featurenet_dist.progress import log
-from featurenet_dist.settings import SPECS, read_toml, setting_name
+from featurenet_dist.settings import GRAPH_DEFAULTS, SPECS, read_toml, setting_name
 
 if TYPE_CHECKING:
     from featurenet_dist.search import SearchResult
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=int, metavar="N", help="graphs for Optuna to propose (default: 20)")
     add("--time", type=float, metavar="SECONDS", help="stop after this long; the same command goes on")
     add("--no-dashboard", action="store_true", help="save the memory and time of Ray's dashboard")
+    given_graphs.add_graph_options(parser)
     add_scoring_options(parser)
     add_data_options(parser)
     add_settings(parser)
@@ -44,20 +47,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist.evaluation.design import Design
+    from featurenet_dist.search.given_graphs import GraphProblem
     from featurenet_dist.search.request import Request
     from featurenet_dist.search.space import Space
-    from featurenet_dist.search.tuning import search, with_recipe
+    from featurenet_dist.search.tuning import search, search_graph, with_recipe
 
     values = _space(args)
     use_groups = values.pop("groups", args.grid != "paper")
     if not isinstance(use_groups, bool):
         raise InputError("In a search's file, groups must be true or false. Name the groups with --groups.")
-    space = Space.of(with_recipe(values, "paper" if args.grid == "paper" else bool(args.grid)))
-    data = read_scorable(args)
-    plain = args.no_groups or not (use_groups or args.groups)
-    design = Design.of(data, plain, space.C, args.folds, space.settings.random_state)
     request = Request(bool(args.grid), args.trials, args.time, not args.no_dashboard)
-    result = search(data, design, read_test(args, data), args.run, space, request, args.scoring)
+    if given_graphs.is_graph(args):
+        given_graphs.refuse_flags(args, given_graphs.FOR_CLASSES, "a graph")
+        space, data = (
+            Space.of(GRAPH_DEFAULTS | values | {"metric": "precomputed"}),
+            given_graphs.read_graph_data(args, with_labels=False),
+        )
+        labels = given_graphs.label_sets(args, data) if args.labels else None
+        result = search_graph(GraphProblem.of(data, labels, space, args.folds, args.scoring), args.run, space, request)
+    else:
+        space = Space.of(with_recipe(values, "paper" if args.grid == "paper" else bool(args.grid)))
+        data = read_scorable(args)
+        plain = args.no_groups or not (use_groups or args.groups)
+        design = Design.of(data, plain, space.C, args.folds, space.settings.random_state)
+        result = search(data, design, read_test(args, data), args.run, space, request, args.scoring)
     if not result.complete:
         log.warning("The time ran out. The same command goes on from here.")
     print_result(args, result.as_dict(), _text(result, args.run))

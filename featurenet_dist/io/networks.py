@@ -67,6 +67,11 @@ def _checked_weights(weights: Any, sources: np.ndarray, targets: np.ndarray, nam
     return weights
 
 
+def is_network(graph: Any) -> bool:
+    """Whether this can only be a graph, which a matrix or a table need not be."""
+    return isinstance(graph, Network) or hasattr(graph, "is_directed")
+
+
 def as_network(graph: Any, directed: bool | None = None, weight: str | None = AUTO) -> Network:
     """From a matrix, an edge table, or a NetworkX or igraph graph. `Node2Vec` describes the arguments."""
     weight = NONE if weight is None else weight

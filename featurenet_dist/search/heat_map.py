@@ -14,13 +14,14 @@ def figure_of(trials: Any) -> str:
 
 
 def plot_heat_map(trials: Any, ax: Any) -> Any:
-    """Draw the best score at each K and τ of a table of trials. A cell that was not scored stays blank."""
+    """Draw the best score at each K and τ, or for a given graph each p and q. An unscored cell stays blank."""
     figure = figure_of(trials)
-    best = trials.groupby(["k", "tau"])[figure].max().unstack()
+    axes = {"k": "density K", "tau": "threshold τ"} if "k" in trials else {"p": "return p", "q": "in-out q"}
+    best = trials.groupby(list(axes))[figure].max().unstack()
     image = ax.imshow(best.to_numpy(float), origin="lower", aspect="auto", cmap="RdYlBu_r")
     ax.set_xticks(range(best.shape[1]), [f"{tau:.3g}" for tau in best.columns])
     ax.set_yticks(range(best.shape[0]), [f"{k:g}" for k in best.index])
-    ax.set(xlabel="threshold τ", ylabel="density K")
+    ax.set(xlabel=axes[best.columns.name], ylabel=axes[best.index.name])
     ax.figure.colorbar(image, ax=ax, label=f"best {FIGURE_NAMES[figure]} (tuned, so optimistic)")
     if best.size <= MAX_CELLS_WITH_NUMBERS:
         for row, column in np.argwhere(best.notna()):

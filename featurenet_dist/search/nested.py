@@ -87,7 +87,7 @@ class Judge:
         return self._score(features, threads)[0]
 
     def _score(self, features: np.ndarray, threads: int) -> tuple[Outcome, list[np.ndarray]]:
-        outputs = out_of_fold(features, self.design, threads)[:, self._rows]
+        outputs = self._out_of_fold(features, threads)
         with serial_blas():
             answers = [self._kept(outputs), *self._blind_answers(features[self._rows])]
         by_view = [(own, self._truth[seen]) for own, seen in zip(answers, self._seen, strict=True)]
@@ -118,14 +118,20 @@ class Judge:
             return outputs[..., 0]
         return outputs.argmax(axis=-1) if self.criterion in COUNTING and not self.cautious else outputs
 
+    def _out_of_fold(self, features: np.ndarray, threads: int) -> np.ndarray:
+        return out_of_fold(features, self.design, threads)[:, self._rows]
+
+    def _outputs(self, features: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """For the `test` rows among the scored ones, from a model of the others."""
+        return fit_outputs(features[~test], self._truth[~test], features[test], self.design)
+
     def _blind_answers(self, features: np.ndarray) -> list[np.ndarray]:
         """For each part, the answers for the other parts' rows. A model trained without two parts serves both."""
         n_parts, parts = len(self.part_sizes), self._parts
         pieces: list[list[np.ndarray]] = [[] for _ in range(n_parts)]
         for a, b in combinations(range(n_parts), 2):
             test = (parts == a) | (parts == b)
-            outputs = fit_outputs(features[~test], self._truth[~test], features[test], self.design)
-            answers = self._kept(outputs)
+            answers = self._kept(self._outputs(features, test))
             pieces[a].append(answers[:, parts[test] == b])
             pieces[b].append(answers[:, parts[test] == a])
         # Each view's pieces lie in the order of their parts, and go back into the order of the rows.

@@ -25,7 +25,7 @@ class Objective:
 
     def key(self, params: Params) -> str:
         """Equal for settings that give the same features, because their graphs are the same."""
-        shape, k, tau = self._shape(params), params["k"], params["tau"]
+        shape, k, tau = self._shape(params), params.get("k"), params.get("tau")  # a given graph has neither
         if (shape, k, tau) not in self._graph_keys:
             sweep, refusals = self._sweeps[shape]
             self._graph_keys[shape, k, tau] = f"refused {k} {tau}" if tau in refusals else sweep.graph_key(k, tau)
@@ -35,7 +35,7 @@ class Objective:
     def measure(self, params: Params, threads: int) -> Outcome:
         sweep, refusals = self._sweeps[self._shape(params)]
         try:
-            if params["tau"] in refusals:
+            if params.get("tau") in refusals:
                 raise BudgetError(refusals[params["tau"]])
             features = sweep.embed(threads=threads, **{n: v for n, v in params.items() if n not in self._shaping})
             return self.judge.score(features, threads)
@@ -48,9 +48,9 @@ class Objective:
 
 def _widest_sweep(X: Any, space: Space, shape: Params, max_bytes: float) -> tuple[Sweep, dict[float, str]]:
     """The sweep down to the lowest τ whose links fit in memory, and why each lower τ does not."""
-    settings, max_k = space.settings.replace(**shape), max(space.axes["k"])
+    settings, max_k = space.settings.replace(**shape), max(space.axes.get("k", [1]))
     refusals: dict[float, str] = {}
-    for tau in space.axes["tau"]:
+    for tau in space.axes.get("tau", [1.0]):
         try:
             sweep = Sweep(X, settings, max_k, tau)
             if (size := len(pickle.dumps(sweep))) <= max_bytes:

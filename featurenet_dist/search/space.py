@@ -10,6 +10,7 @@ import numpy as np
 
 from featurenet_dist.errors import InputError
 from featurenet_dist.evaluation.design import PAPER_C, rising
+from featurenet_dist.evaluation.multilabel import MULTILABEL_C
 from featurenet_dist.search.sweep import LATE_SETTINGS
 from featurenet_dist.settings import SPECS, Settings, setting_name
 
@@ -30,6 +31,7 @@ DEFAULT_AXES: dict[str, dict[str, tuple[Any, ...]]] = {
         "p": (0.25, 0.5, 1.0, 2.0, 4.0),
         "q": (0.25, 0.5, 1.0, 2.0, 4.0),
     },
+    "node2vec": {"p": (0.25, 0.5, 1.0, 2.0, 4.0), "q": (0.25, 0.5, 1.0, 2.0, 4.0)},
 }
 #: What a budgeted search of the default recipe tries when no list is given. The recipe's own choices join these.
 WIDE_AXES: dict[str, tuple[Any, ...]] = {
@@ -77,7 +79,7 @@ class Space:
                 if free_draws and name in LATE_SETTINGS and np.isfinite(bounds := _bounds(value)).all():
                     domains[name] = value
                     given[name] += bounds
-        C = rising(given.pop("C", PAPER_C))
+        C = rising(given.pop("C", MULTILABEL_C if given.get("recipe") == "node2vec" else PAPER_C))
         lists = {name: value for name, value in given.items() if isinstance(value, list | tuple | range | np.ndarray)}
         settings = Settings(**{name: value for name, value in given.items() if name not in lists})
         axes = {

@@ -51,7 +51,7 @@ class Sweep:
         for name in self._results.keys() & {standardize.name, build_index.name}:  # only new rows need these points
             self._results[name] = with_parts(self._results[name], _emptied)
 
-    def graph_key(self, k: int, tau: float) -> str:
+    def graph_key(self, k: int | None, tau: float | None) -> str:
         """Equal for equal graphs."""
         settings = self._settings.replace(k=k, tau=tau)
         graph, _ = stop_at_graph(self._recipe, self._job(1), self._data, settings, self._widest)

@@ -3,7 +3,7 @@
 import math
 import pickle
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import time as now
@@ -14,12 +14,15 @@ from featurenet_dist.data import describe_unfamiliar
 from featurenet_dist.errors import BudgetError, InputError
 from featurenet_dist.evaluation.compare import same_columns
 from featurenet_dist.evaluation.design import Cohort, Design, as_samples
+from featurenet_dist.evaluation.multilabel import has_label_sets
 from featurenet_dist.evaluation.validation import score_cohort, score_features
 from featurenet_dist.io.dataset import Dataset
+from featurenet_dist.io.networks import as_network, is_network
 from featurenet_dist.progress import log
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import as_rows
 from featurenet_dist.search.criteria import criterion_name
+from featurenet_dist.search.given_graphs import GraphProblem
 from featurenet_dist.search.journal import Journal, identify, open_journal
 from featurenet_dist.search.nested import Judge
 from featurenet_dist.search.objective import Objective
@@ -29,7 +32,7 @@ from featurenet_dist.search.results import Entry, SearchResult, summarise, write
 from featurenet_dist.search.room import Room
 from featurenet_dist.search.space import Space
 from featurenet_dist.search.tensorboard import TENSORBOARD
-from featurenet_dist.settings import Settings
+from featurenet_dist.settings import GRAPH_DEFAULTS, Settings
 
 
 def tune(
@@ -58,6 +61,8 @@ def tune(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        Or a graph as `Node2Vec` takes it, whose p and q are searched. A matrix or edge table needs `recipe="node2vec"`.
+        Its `labels` may be sets, as for `evaluate`, or None, to score hidden links.
     labels : array of shape (n_samples,)
         Classes, or with `scoring="r2"` a continuous target. A row with None or NaN is in the graph but not scored.
     run : str or Path
@@ -87,14 +92,29 @@ def tune(
     -------
     SearchResult
     """
+    request = Request(bool(grid), trials, time, dashboard, callbacks or (), scheduler, search_alg)
+    if is_network(X) or settings.get("recipe") == "node2vec":
+        X = as_network(X, settings.pop("directed", None), settings.pop("weight", "auto")).adjacency
+        settings = GRAPH_DEFAULTS | {"metric": "precomputed"} | settings
+        if test is not None:
+            raise InputError("A graph has no place for a cohort's nodes. Leave out test.")
+        if labels is None or has_label_sets(labels):
+            space = Space.of(with_recipe(settings, grid), free_draws=search_alg is not None)
+            problem = GraphProblem.of(
+                Dataset(X, groups=None if groups is False else groups), labels, space, n_folds, scoring
+            )
+            return search_graph(problem, run, space, request)
     role = "target" if scoring == "r2" else "labels"
     data = as_samples(X, groups=groups, batch=batch, **{role: labels})
     cohort = None if test is None else as_samples(same_columns(test[0], X), **{role: test[1]})
     space = Space.of(with_recipe(settings, grid), free_draws=search_alg is not None)
     plain = groups is False or (grid == "paper" and groups is None)
-    request = Request(bool(grid), trials, time, dashboard, callbacks or (), scheduler, search_alg)
     design = Design.of(data, plain, space.C, n_folds, space.settings.random_state)
     return search(data, design, cohort, run, space, request, scoring)
+
+
+def search_graph(problem: GraphProblem, run: str | Path, space: Space, request: Request) -> SearchResult:
+    return search(problem.data, problem.design, None, run, space, request, problem.scoring, problem.make_judge)
 
 
 def search(
@@ -105,10 +125,13 @@ def search(
     space: Space,
     request: Request,
     scoring: str | None,
+    make_judge: Callable[..., Judge] = Judge,
 ) -> SearchResult:
     """`tune`, for data as a reader gives it. Mistakes are found before anything is written."""
     request.check(space)
-    judge = Judge(design, criterion_name(scoring, design.classes is None), request.allows_nesting, not request.is_grid)
+    judge = make_judge(
+        design, criterion_name(scoring, design.classes is None), request.allows_nesting, not request.is_grid
+    )
     cohort = Cohort.of(test, data, design) if test else None
     X, room = as_rows(data.X), Room.of(space.settings, request.dashboard)
     design.warn_of_confined_classes()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from featurenet_dist import Node2Vec
+from featurenet_dist import Node2Vec, local_cluster
 from featurenet_dist.cli.main import main
 from featurenet_dist.io import read_edge_list
 
@@ -62,3 +62,16 @@ def test_evaluate_scores_label_sets_and_links(command, edge_file, labels):
     assert command("evaluate", "out.parquet", "--labels", labels, "--multilabel") == direct
     links = command("evaluate", edge_file, *QUICK, "--links", "0.3")
     assert links["n_held_out"] == round(0.3 * links["n_links"]) and links["auc"] > 0.7
+
+
+@pytest.mark.cluster
+def test_tune_searches_p_and_q_and_its_winner_can_be_embedded(command, edge_file, labels, tmp_path):
+    (tmp_path / "space.toml").write_text("p = [1, 4]\nq = [1]")
+    with local_cluster(1):
+        for name, flags in (("f1_micro", ["--labels", labels]), ("auc", [])):
+            found = command(
+                "tune", edge_file, *QUICK, *flags, "--config", "space.toml", "--run", name, "--no-dashboard"
+            )
+            assert (found["scoring"], found["n_embeddings"], set(found["best_params"])) == (name, 2, {"p", "q", "C"})
+            assert found["estimate"] > 0.7
+    assert command("embed", edge_file, "--config", "auc/best.toml", "-o", "out.csv")["n_components"] == 8

@@ -11,7 +11,10 @@ from sklearn.preprocessing import StandardScaler
 from featurenet_dist.errors import InputError
 from featurenet_dist.evaluation import evaluate, evaluate_links
 from featurenet_dist.evaluation.links import hold_out_links
-from featurenet_dist.evaluation.multilabel import label_folds
+from featurenet_dist.evaluation.multilabel import label_folds, out_of_fold_labels, score_labels
+from featurenet_dist.io import Dataset
+from featurenet_dist.search.given_graphs import GraphProblem
+from featurenet_dist.search.space import Space
 
 
 def test_several_labels_score_as_in_scikit_learn():
@@ -48,3 +51,15 @@ def test_links_are_predicted_only_where_there_is_structure(communities):
     assert evaluate_links(communities[0], n_components=8, n_walks=20).auc > 0.75
     random = sp.random_array((400, 400), density=0.02, rng=0)
     assert evaluate_links(random, directed=False, n_components=8, n_walks=20).auc < 0.58
+
+
+def test_a_search_scores_label_sets_as_evaluate_would_on_its_folds(communities):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(240, 6))
+    Y = X[:, :4] + generator.normal(size=(240, 4)) > 0.3
+    problem = GraphProblem.of(Dataset(communities[0]), Y, Space.of({"recipe": "node2vec", "C": 1}), 4, None)
+    found = problem.make_judge(problem.design, "f1_micro", True, True).score(X, 1).best
+    folds = np.full(240, -1)
+    folds[np.nonzero(Y)[0]] = problem.design.folds
+    expected = score_labels(out_of_fold_labels(X, Y, folds, [1], 1)[0], Y, folds, 1)
+    assert (found["f1_micro"], found["f1_macro"]) == pytest.approx((expected.f1_micro, expected.f1_macro))

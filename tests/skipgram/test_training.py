@@ -54,9 +54,10 @@ def loss(vectors, walks, window=10):
     return minimize(objective, np.zeros(vectors.size), jac=True, method="L-BFGS-B", options={"maxiter": 100}).fun
 
 
+@pytest.mark.parametrize("recipe", ["auto", "paper"])  # in blocks, and in tiles
 @pytest.mark.parametrize("name", GRAPHS)
-def test_awkward_graphs_train_as_well_as_gensim(name):
-    (ours, walks), (theirs, _) = train(GRAPHS[name]), train(GRAPHS[name], trainer="gensim")
+def test_awkward_graphs_train_as_well_as_gensim(name, recipe):
+    (ours, walks), (theirs, _) = train(GRAPHS[name], recipe=recipe), train(GRAPHS[name], trainer="gensim")
     untrained = np.random.default_rng(0).uniform(-1 / 16, 1 / 16, ours.shape)
     start, reference = loss(untrained, walks), loss(theirs, walks)
     assert np.abs(ours).max() < 3 * np.abs(theirs).max()
@@ -65,8 +66,9 @@ def test_awkward_graphs_train_as_well_as_gensim(name):
 
 
 @pytest.mark.parametrize(("d", "window", "length"), [(2, 10, 80), (5, 1, 80), (17, 30, 25), (40, 4, 61)])
-def test_any_dimension_window_and_length(d, window, length):
-    graph, options = GRAPHS["ring of cliques"], {"window": window, "walk_length": length}
+@pytest.mark.parametrize("recipe", ["auto", "paper"])
+def test_any_dimension_window_and_length(d, window, length, recipe):
+    graph, options = GRAPHS["ring of cliques"], {"window": window, "walk_length": length, "recipe": recipe}
     (ours, walks), (theirs, _) = train(graph, d, **options), train(graph, d, trainer="gensim", **options)
     assert ours.shape == (64, d)
     assert loss(ours, walks, min(window, 10)) < 1.1 * loss(theirs, walks, min(window, 10))
