@@ -27,6 +27,8 @@ from featurenet_dist.walks.tables import ENDED, MAX_BITSET_NODES
 TOKENS_PER_SHARD, MIN_SHARDS = 2**20, 8
 #: Checkpoints come at least this far apart, and far enough to take no more than this share of the time.
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.0, 0.03
+#: For each node of a given graph, to learn it at a falling rate.
+ENOUGH_PAIRS = 4000
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,12 @@ class Training:
                 trained, np.ones(trained.shape[1], bool) if linked is None else linked, engine.threads
             )
 
+    @property
+    def _stretch(self) -> float:
+        """The rate falls to zero over this many times the walks. Too few would stop learning before they were done."""
+        pairs = self.epochs * self.walks.per_node * self.walks.walker.length * (self.window + 1)
+        return float(np.clip(ENOUGH_PAIRS / pairs, 1, 2)) if self.both_tables and self.trainer == "native" else 1
+
     def _trained(self, tables: Sharing, engine: Engine, checkpoints: Parts | None, stored: Parts | None) -> np.ndarray:
         walks, walker, shards = self.walks, self.walks.walker, self.walks.shards
         saved = checkpoints[0] if checkpoints and checkpoints.has(0) else None
@@ -123,7 +131,11 @@ class Training:
             visits = saved["visits"] if saved else _count_visits(walks.n_nodes, to_count, source)
             batches = track(source, "Walking and training", len(to_train))
             options: dict[str, Any] = {"d": self.dimensions, "window": self.window, "seed": walker.seed}
-            options |= {"total_walks": total, "negative": self.negative, "ns_exponent": self.ns_exponent}
+            options |= {
+                "total_walks": int(total * self._stretch),
+                "negative": self.negative,
+                "ns_exponent": self.ns_exponent,
+            }
             if self.trainer == "gensim":
                 return train_with_gensim(batches, visits, **options)
             model = SkipGram(visits, walk_length=walker.length, threads=engine.threads, layout=self.layout, **options)
