@@ -1,6 +1,10 @@
 """Generated data on which a recipe of thresholds fails, and ways to spoil real data. Each is seeded."""
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 
 def clear_classes(n, width, n_classes=10):
@@ -60,3 +64,13 @@ def with_cells(X, value, count=3):
 def with_loud_column(X):
     noise = np.random.default_rng(1).normal(size=len(X))
     return np.column_stack([X, 1e4 * X.std(axis=0).max() * noise])
+
+
+def change_on_refit(make_model, X, y):
+    """What a classifier of one fit's features gains, on rows that it has not seen, from a refit without the first."""
+    first, second = make_model().fit_transform(X)[1:], make_model().fit_transform(X[1:])
+    y, changes = y[1:], []
+    for train, test in KFold(5, shuffle=True, random_state=0).split(first):
+        classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(first[train], y[train])
+        changes.append(classifier.score(second[test], y[test]) - classifier.score(first[test], y[test]))
+    return np.mean(changes)
