@@ -119,8 +119,8 @@ def ablation():
         "The graph always trusted": ({"graph_weight": 0.8}, {}),
         "No averaging over neighbours": ({}, {"steps.rules.BORROWED": 0}),
         "No whitening": ({"whiten": 0}, {}),
-        "Ranks alone": ({}, {"steps.ranks_and_logs.LOG_WEIGHT": 1e-6}),
-        "Logarithms alone": ({}, {"steps.ranks_and_logs.LOG_WEIGHT": 1e6}),
+        "Ranks alone": ({}, {"steps.ranks_and_logs.LOG_WEIGHTS": (1e-6, 1e-6)}),
+        "Logarithms alone": ({}, {"steps.ranks_and_logs.LOG_WEIGHTS": (1e6, 1e6)}),
         "Raw values alone": ({"scaling": "linear"}, {}),
         "No division by depth": ({}, {"steps.depth.MOST_POWER": 0}),
     }

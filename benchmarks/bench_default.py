@@ -2,7 +2,6 @@
 
 import warnings
 from functools import cache, partial
-from unittest.mock import patch
 
 import numpy as np
 
@@ -113,33 +112,6 @@ def supervised():
         scores["SupervisedFeatureNet"][name], scores["PLS-DA"][name] = ours, peer
         yield Result(name, f"{ours:.3f}; PLS-DA {peer:.3f}", "not trailing", not trails(name, ours, peer))
     yield from means(scores, lambda mean: ("PLS-DA's", mean["SupervisedFeatureNet"] >= mean["PLS-DA"]))
-
-
-@case
-def ablation():
-    def constant(name, value):
-        return patch(f"featurenet_dist.steps.{name}", value)
-
-    alone = constant("rules.BORROWED", 0)
-    variants = {
-        "The default recipe": ({}, None),
-        "The linear part alone, with no graph": ({"graph_weight": 0}, alone),
-        "Components averaged over neighbours, but no skip-gram": ({"graph_weight": 0}, None),
-        "Skip-gram alone": ({"graph_weight": 1000}, None),
-        "No averaging of components over neighbours": ({}, alone),
-        "No whitening": ({"whiten": 0}, None),
-        "Full whitening": ({"whiten": 1}, None),
-        "No scaling of values": ({"scaling": "linear"}, None),
-        "τ = 0.5 links added": ({"tau": 0.5}, None),
-    }
-    for what, (settings, change) in variants.items():
-        with change or warnings.catch_warnings():
-            found = {
-                n: score(FeatureNet(**settings).fit_transform(dense(n)[0]), dense(n)[1], SHUFFLES) for n in SMALL_SUITE
-            }
-        yield Result(
-            what, "; ".join(f"{part} {np.mean([found[n] for n in names]):.3f}" for part, names in PARTS.items())
-        )
 
 
 @case

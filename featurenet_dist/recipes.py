@@ -41,7 +41,7 @@ def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | Non
     rows = data.rows
     nodes = job.step(distinct_rows, rows, settings.metric)
     scaling = job.step(fit_scaling, rows, nodes, settings.scaling, settings.metric)
-    rules = Rules(settings, len(nodes), scaling.exactness)
+    rules = Rules(settings, len(nodes), scaling.exactness, scaling.sparsity)
     view = job.step(fit_view, rows, nodes, scaling, unstandardized(rules.view) if data.remove_batch else rules.view)
     rules = replace(rules, explained=view.explained)
     view, for_own_rows = joined_views(job, data, view)

@@ -10,6 +10,7 @@ from featurenet_dist.kernels.maths import summing_kernel
 
 #: The values of a column whose ranks are kept. One of them is zero.
 N_KNOTS = 17
+LOG_2 = float(np.log(2))
 
 
 @kernel(forceinline=True)
@@ -32,7 +33,7 @@ def _arcsinh(x: float) -> float:
     s = (rest - 1) / (rest + 1)
     q = s * s
     series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q * (1 / 13))))))
-    return np.copysign(np.int32(doublings) * 0.6931471805599453 + 2 * s * series, x)
+    return np.copysign(np.int32(doublings) * LOG_2 + 2 * s * series, x)
 
 
 @kernel(forceinline=True)
@@ -83,15 +84,6 @@ def _capped_sum(terms: np.ndarray, most: float) -> float:
     for i in range(len(terms)):
         total += terms[i] if terms[i] < most else most
     return total
-
-
-@kernel
-def fence(values: np.ndarray, indptr: np.ndarray, columns: np.ndarray, fences: np.ndarray) -> None:
-    """Hold values within their columns' fences. Zeros stay zero."""
-    for row in range(len(indptr) - 1):
-        for i, column in enumerate(_columns_of(row, indptr, columns)):
-            value = values[indptr[row] + i]
-            values[indptr[row] + i] = _fenced(value, fences, column) if value != 0 else 0.0
 
 
 @kernel
@@ -188,9 +180,18 @@ def add_moments(
 @kernel
 def add_logs(values: np.ndarray, indptr: np.ndarray, columns: np.ndarray, logs: np.ndarray, counts: np.ndarray) -> None:
     """Count each column's values that are not zero, and add up the logarithms of their sizes."""
+    # A logarithm for each value would cost most of the time, so the exponents are added and the rest multiplied.
+    products = np.ones(len(logs))
     for row in range(len(indptr) - 1):
         for i, column in enumerate(_columns_of(row, indptr, columns)):
             size = abs(values[indptr[row] + i])
-            if size != 0:
-                logs[column] += np.log(size)
-                counts[column] += 1
+            counts[column] += 1.0 if size != 0 else 0.0
+            bits = np.float64(size if size != 0 else 1.0).view(np.int64)
+            doublings = (bits >> 52) - 1023
+            logs[column] += doublings * LOG_2
+            products[column] *= np.int64(bits - (doublings << 52)).view(np.float64)
+            if products[column] > 1e300:
+                logs[column] += np.log(products[column])
+                products[column] = 1
+    for column in range(len(logs)):
+        logs[column] += np.log(products[column])

@@ -13,7 +13,7 @@ from featurenet_dist.kernels.combine import combine, combine_listed
 from featurenet_dist.steps.eigen import leading_eigenvectors
 from featurenet_dist.steps.neighbors import NeighborLists
 from featurenet_dist.steps.node2vec import Vectors
-from featurenet_dist.steps.orientation import orientation, reference_features
+from featurenet_dist.steps.orientation import reference_features, steady_axes
 from featurenet_dist.steps.rules import PLACED_AMONG, BlendRule
 from featurenet_dist.steps.scaling import MAX_ROWS
 from featurenet_dist.steps.views import Components, View
@@ -45,7 +45,7 @@ def neighbour_means(table: np.ndarray, neighbours: Neighbours) -> np.ndarray:
     return combine_listed(weights / weights.sum(axis=1, keepdims=True), np.maximum(nodes, 0), table)
 
 
-@step(version=2)
+@step(version=3)
 def fit_blend(
     work: Work, vectors: Vectors, view: View, points: Components, lists: NeighborLists, nodes: Nodes, rule: BlendRule
 ) -> Blend:
@@ -62,16 +62,15 @@ def fit_blend(
         (1 - borrowed) * own + borrowed * neighbour_means(components, neighbours._replace(nodes=places))
     ) * emphasis
     graph = neighbour_means(vectors.table, neighbours)
-    from_linear, from_graph, mean = joint_axes(linear, graph, rule.graph_weight, rule.d)
-
-    turn = orientation(linear @ from_linear + graph @ from_graph - mean, reference_features(view, own, rule.d))
-    from_linear, from_graph = emphasis[:, None] * from_linear @ turn, from_graph @ turn
+    references = reference_features(view, own, rule.d)
+    from_linear, from_graph, mean = joint_axes(linear, graph, rule.graph_weight, rule.d, references)
+    from_linear *= emphasis[:, None]
     table = combine(vectors.table, from_graph, work.threads, np.float32)
     for start, stop in spans(len(table), NODES_AT_ONCE):
         table[start:stop] += combine(
             points.of_rows(nodes.rows[start:stop]), borrowed * from_linear, work.threads, np.float32
         )
-    return Blend(table, ((1 - borrowed) * from_linear).astype(np.float32), mean @ turn)
+    return Blend(table, ((1 - borrowed) * from_linear).astype(np.float32), mean)
 
 
 @fit_blend.estimated_by
@@ -93,14 +92,16 @@ def joint_axes_bytes(n_nodes: int, width: int) -> float:
 
 
 def joint_axes(
-    linear: np.ndarray, graph: np.ndarray, weight: float, d: int
+    linear: np.ndarray, graph: np.ndarray, weight: float, d: int, references: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What each side adds to the `d` leading directions of both, and the mean along those."""
     scales = np.repeat([1 / spread(linear), weight / spread(graph)], [linear.shape[1], graph.shape[1]])
     joined = np.hstack([linear, graph]) * scales
     mean = joined.mean(axis=0)
     joined -= mean
-    directions, _ = leading_eigenvectors(joined.T @ joined, d)
+    directions = (
+        leading_eigenvectors(joined.T @ joined, d)[0] if references is None else steady_axes(joined, references)
+    )
     from_linear, from_graph = np.split(scales[:, None] * directions, [linear.shape[1]])
     return from_linear, from_graph, mean @ directions
 

@@ -1,5 +1,6 @@
 """The default scaling: two views of each value, its rank in its column and its logarithm."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,9 +20,9 @@ from featurenet_dist.graph.blocks import (
 )
 from featurenet_dist.graph.census import Nodes
 from featurenet_dist.job import Estimate, Work, step
-from featurenet_dist.kernels.columns import N_KNOTS, fence, fill_knots, fill_views, track_extremes
+from featurenet_dist.kernels.columns import N_KNOTS, fill_knots, fill_views, track_extremes
 from featurenet_dist.kernels.parallel import frozen
-from featurenet_dist.rows import ArrayRows, Block, Rows
+from featurenet_dist.rows import Block, Rows
 from featurenet_dist.steps.depth import Depth, fit_depth, usual_values
 from featurenet_dist.steps.rules import ramp
 from featurenet_dist.steps.sample import SMALL_VALUES
@@ -36,8 +37,12 @@ WILD_VALUES, ROWS_PER_WILD_VALUE = 2, 25
 FENCE_MARGIN = 0.5
 #: Ranks are divided by their row's length, but never by less than this: a few columns have no common level to remove.
 LEAST_LENGTH = 2.0
-#: The logarithms' variance, where the ranks have 1.
-LOG_WEIGHT = 0.5
+#: The logarithms' variance, where the ranks have 1. It rises with sparsity, since ranks then record little but presence.
+LOG_WEIGHTS = (0.5, 1.5)
+#: Rows count as sparse as the share of their values that are not zero falls through this range.
+DENSITIES = (0.01, 0.05)
+#: A column whose usual value is this many times smaller than that of all columns is taken to have a unit of its own.
+OWN_UNIT = 2.0
 #: A column with both signs has no ratios to even out, so up to this many times its usual value joins its unit.
 SIGNED_UNIT = 20.0
 #: The logarithms of exact rows are made this much straighter, since any bend would bury their faint components.
@@ -85,7 +90,7 @@ class RanksAndLogs(Scaling):
         scales = np.column_stack([deviations[::2] > 0, of_logs])
         spreads = np.linalg.norm(scales * deviations.reshape(-1, 2), axis=0)
         # Ranks bend the strong components of exact rows into many false ones, which would bury the faint true ones.
-        weights = np.array([(1 - self.exactness) ** 2, np.sqrt(LOG_WEIGHT)])
+        weights = np.array([(1 - self.exactness) ** 2, np.sqrt(np.interp(self.sparsity, [0, 1], LOG_WEIGHTS))])
         return (scales * weights / np.where(spreads > 0, spreads, 1)).ravel()
 
     def block_bytes(self, rows: Rows, n_rows: int) -> float:
@@ -93,12 +98,12 @@ class RanksAndLogs(Scaling):
         return (72 if rows.sparse else 32) * values
 
 
-@step(version=1)
+@step(version=2)
 def fit_scaling(work: Work, rows: Rows, nodes: Nodes, given: str, metric: str) -> Scaling:
     if metric == "spearman":
         return Scaling("ranks")
     if given != "auto":
-        return Scaling(given)
+        return Scaling(given, sparsity=1.0 if given == "counts" else 0.0)
     return fit_ranks_and_logs(rows, sample_of(nodes.rows, sample_size(rows)))
 
 
@@ -129,17 +134,30 @@ def fit_ranks_and_logs(rows: Rows, sample: np.ndarray, exactness: float | None =
         glimpse = glimpse.toarray()  # small data gives the same bits in either form
     if exactness is None:
         exactness = _exactness(glimpse)
+    density = np.count_nonzero(values_of(glimpse)[0]) / (glimpse.shape[0] * glimpse.shape[1])
+    sparsity = 1 - ramp(density, DENSITIES)
     usual, overall = usual_values(glimpse)
     depth = fit_depth(glimpse, 1 / (usual + overall), 1 - exactness)
-    fences = column_fences(rows, sample, depth)
-    fence(*entries_of(depth.divide(glimpse)), frozen(fences))
+    glimpse = depth.divide(glimpse)
+    blocks = [glimpse] if glimpse.shape[0] == len(sample) else map(depth.divide, blocks_of(rows, sample))
+    fences = _fences(blocks, len(sample), rows.shape[1])
     knots, ranks, variances = _knots(glimpse)
+    np.clip(knots, np.minimum(fences[:, :1], 0), np.maximum(fences[:, 1:], 0), out=knots)
     # The knots are evenly spaced among the values that are not zero, so they stand for those.
     balances = np.abs(knots.sum(axis=1)) / np.maximum(np.abs(knots).sum(axis=1), 1e-300)
-    units = (2 * overall + SIGNED_UNIT * usual * (1 - balances)) * STRAIGHTENING**exactness
+    own_units = 2 * np.minimum(overall, OWN_UNIT * usual) + SIGNED_UNIT * usual * (1 - balances)
+    units = own_units ** (1 - exactness) * (STRAIGHTENING * overall) ** exactness
     ranks *= evening_scales(np.sqrt(variances), variances, 1)[:, None]
     return RanksAndLogs(
-        "auto", exactness, depth=depth, fences=fences, knots=knots, ranks=ranks, rank_variances=variances, units=units
+        "auto",
+        exactness,
+        sparsity,
+        depth=depth,
+        fences=fences,
+        knots=knots,
+        ranks=ranks,
+        rank_variances=variances,
+        units=units,
     )
 
 
@@ -156,17 +174,22 @@ def _raised_if_rare(scales: np.ndarray, deviations: np.ndarray, present: np.ndar
     return np.maximum(scales, np.sqrt(least) / np.where(deviations > 0, deviations, np.inf))
 
 
-def column_fences(rows: Rows, sample: np.ndarray, depth: Depth | None = None) -> np.ndarray:
+def column_fences(rows: Rows, sample: np.ndarray) -> np.ndarray:
+    """For the values as they are."""
+    return _fences(blocks_of(rows, sample), len(sample), rows.shape[1])
+
+
+def _fences(blocks: Iterable[Block], n_rows: int, width: int) -> np.ndarray:
     """Bounds that a few wild cells cannot move. Those are a count and not a share, or a rare group would be cut off."""
-    width, n_wild = rows.shape[1], min(WILD_VALUES, len(sample) // ROWS_PER_WILD_VALUE)
+    n_wild = min(WILD_VALUES, n_rows // ROWS_PER_WILD_VALUE)
     highest, negated_lowest = extremes = np.full((2, width, n_wild + 1), -np.inf)
-    n_zeros = np.full(width, len(sample) if rows.sparse else 0)
-    for block in blocks_of(rows, sample):
-        track_extremes(*entries_of(block if depth is None else depth.divide(block)), highest, negated_lowest)
-        if rows.sparse:
-            np.subtract.at(n_zeros, block.indices, 1)
-    if rows.sparse:
-        zeros = np.where(np.arange(n_wild + 1) < n_zeros[:, None], 0, -np.inf)
+    n_unstored = np.zeros(width)
+    for block in blocks:
+        track_extremes(*entries_of(block), highest, negated_lowest)
+        if sp.issparse(block):
+            n_unstored += block.shape[0] - np.bincount(block.indices, minlength=width)
+    if n_unstored.any():
+        zeros = np.where(np.arange(n_wild + 1) < n_unstored[:, None], 0, -np.inf)
         extremes = np.sort(np.dstack([extremes, [zeros, zeros]]))[..., :n_wild:-1]
     high, low = extremes[0, :, -1], -extremes[1, :, -1]
     if np.array_equal(high, low):  # the extremes are all that the rows differ in
@@ -206,7 +229,7 @@ def _exactness(block: Block) -> float:
     likeness = ramp(1 - roughness, SMOOTHNESSES) * ramp(width, [FEW_COMPONENTS, 2 * FEW_COMPONENTS])
     if likeness == 0:
         return 0.0
-    fence(*entries_of(curves), frozen(column_fences(ArrayRows(curves), np.arange(len(curves)), Depth(np.zeros(0)))))
+    curves = np.clip(curves, *_fences([curves], *curves.shape).T)
     curves -= curves.mean(axis=0)
     curves *= evening_scales(curves.std(axis=0), np.ones(width), 1)
     spectrum = np.linalg.eigvalsh(curves @ curves.T)

@@ -70,12 +70,13 @@ class BlendRule:
 
 @dataclass(frozen=True)
 class Rules:
-    """The last three fields are measured in turn, and a rule uses only those that are known when it is needed."""
+    """The last four fields are measured in turn, and a rule uses only those that are known when it is needed."""
 
     settings: Settings
     n_nodes: int
     #: Of the scaling, the view and the neighbours.
     exactness: float = 0.0
+    sparsity: float = 0.0
     explained: float = 1.0
     cohesion: float = 1.0
 
@@ -160,14 +161,12 @@ class Rules:
 
     @property
     def _plenty(self) -> float:
-        return ramp(np.log(self.n_nodes), np.log(CROWDED_ROWS))
+        """Counts of words or genes vary in too many directions for any number of rows to be plenty."""
+        return ramp(np.log(self.n_nodes), np.log(CROWDED_ROWS)) * (1 - self.sparsity)
 
     @property
     def _crowding(self) -> float:
-        """From 0 to 1: how densely the rows cover their space, so that the graph knows more than any projection.
-
-        Counts of words or genes vary in too many directions ever to be covered.
-        """
+        """From 0 to 1: how densely the rows cover their space, so that the graph knows more than any projection."""
         return self._plenty * ramp(self.explained, CROWDED_VARIANCE)
 
     @property

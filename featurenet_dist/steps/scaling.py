@@ -24,6 +24,8 @@ class Scaling(Value):
     name: str
     #: From 0 to 1: how nearly a few components reproduce the rows, as they do clean spectra.
     exactness: float = 0.0
+    #: From 0 to 1: how far the values are like counts of words or genes, of which each row has only a few.
+    sparsity: float = 0.0
     #: The columns that `apply` makes of each. They lie side by side.
     n_views: ClassVar[int] = 1
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from featurenet_dist.graph.blocks import blocks_of, reading_bytes
+from featurenet_dist.graph.blocks import VALUES_PER_BLOCK, blocks_of, reading_bytes, rows_holding
 from featurenet_dist.graph.census import Nodes
 from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.job import Estimate, Work, step
@@ -115,16 +115,16 @@ class Components(Value):
         return self.parts.nbytes / max(self.parts.count - 1, 1)
 
 
-@step(version=2)
+@step(version=3)
 def project(work: Work, rows: Rows, view: View, by_cells: bool) -> Components:
-    tasks = spans(len(rows), task_size(len(rows), by_cells))
+    tasks = spans(len(rows), _rows_per_task(rows, by_cells))
     parts = work.fill("components", partial(_project, rows, view, tasks), range(len(tasks)), "Projecting rows")
     return Components(parts, (len(rows), view.n_components))
 
 
 @project.estimated_by
 def _(rows: Rows, view: View, by_cells: bool) -> Estimate[Components]:
-    n, width, size = len(rows), view.n_components, min(len(rows), task_size(len(rows), by_cells))
+    n, width, size = len(rows), view.n_components, min(len(rows), _rows_per_task(rows, by_cells))
     parts = Parts.sketch(n * (4 * width + 8), -(-n // size))
     return Estimate(
         Components(parts, (n, width)),
@@ -133,6 +133,11 @@ def _(rows: Rows, view: View, by_cells: bool) -> Estimate[Components]:
         tasks=parts.count,
         seconds=view.scaling.n_views * rows.n_stored * (width + 40) / 5e9,
     )
+
+
+def _rows_per_task(rows: Rows, by_cells: bool) -> int:
+    """A few very wide rows are also worth sharing among threads."""
+    return min(task_size(len(rows), by_cells), max(-(-len(rows) // 4), rows_holding(rows, VALUES_PER_BLOCK)))
 
 
 def _project(rows: Rows, view: View, tasks: list[tuple[int, int]], number: int) -> Arrays:
