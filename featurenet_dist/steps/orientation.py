@@ -10,6 +10,8 @@ from featurenet_dist.tasks import spans
 COLUMNS_AT_A_TIME = 2**12
 #: Directions whose variances are within about this share of the cut are kept in part.
 TAPER = 0.05
+#: A direction well above the cut outweighs one at the cut by e to this power, so that it is never displaced.
+PRECEDENCE = 6.0
 #: A smaller share of the leading variance is rounding error.
 FAINTEST = 1e-12
 
@@ -40,6 +42,6 @@ def steady_axes(centred: np.ndarray, references: np.ndarray) -> np.ndarray:
     weights = np.exp(logs)
     if len(variances) > d:
         # A hard cut would swap a whole direction when two variances cross.
-        weights *= expit((logs - logs[d - 1 : d + 1].mean()) / TAPER)
+        weights *= expit((logs - logs[d - 1 : d + 1].mean()) / TAPER - PRECEDENCE)
     left, _, right = np.linalg.svd(weights[:, None] * (directions.T @ (centred.T @ references)), full_matrices=False)
     return directions @ left @ right

@@ -37,7 +37,7 @@ WILD_VALUES, ROWS_PER_WILD_VALUE = 2, 25
 FENCE_MARGIN = 0.5
 #: Ranks are divided by their row's length, but never by less than this: a few columns have no common level to remove.
 LEAST_LENGTH = 2.0
-#: The logarithms' variance, where the ranks have 1. It rises with sparsity, since ranks then record little but presence.
+#: The logarithms' variance, where the ranks have 1. It rises with sparsity, as ranks then record little but presence.
 LOG_WEIGHTS = (0.5, 1.5)
 #: Rows count as sparse as the share of their values that are not zero falls through this range.
 DENSITIES = (0.01, 0.05)

@@ -69,7 +69,7 @@ def test_classes_that_differ_only_in_strength_stay_apart():
 
 
 def test_mixed_units_do_as_well_as_standardised_ones():
-    X, y = awkward.mixed_units(3000)
+    X, y = awkward.mixed_units(5000)
     assert accuracy(embed(X), y) > accuracy(PCA(16).fit_transform(scale(X)), y) - 0.015
     assert accuracy(embed(X, scaling="linear"), y) < 0.85
 
