@@ -108,11 +108,16 @@ def _fail(message: str, status: int = 1) -> int:
 def _sigterm_unwinds() -> Iterator[None]:
     """A scheduler's SIGTERM must release the run's lease and stop the cluster, as Ctrl-C does."""
 
+    exits: list[SystemExit] = []
+
     def unwind(number: int, frame: FrameType | None) -> None:
-        raise SystemExit(_fail("Terminated. With --run, the same command resumes.", status=128 + number))
+        exits.append(SystemExit(_fail("Terminated. With --run, the same command resumes.", status=128 + number)))
+        raise exits[0]
 
     previous = signal.signal(signal.SIGTERM, unwind)
     try:
         yield
+    except SystemExit as raised:
+        raise (exits[0] if exits else raised) from None  # inside a call to Ray, ours becomes one with status 1
     finally:
         signal.signal(signal.SIGTERM, previous)

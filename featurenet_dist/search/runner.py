@@ -84,6 +84,7 @@ def run_trials(
     with ExitStack() as stack:
         stack.enter_context(_quiet_tune(workers))
         stack.callback(_merge_attempts, folder)
+        stack.callback(forget_running, folder)
         notices = stack.enter_context(closing(Notices())) if shown else None
         monitor = Monitor(planner, judge, brief, folder, notices, adopts=request.search_alg is not None)
         source: dict[str, Any]

@@ -32,7 +32,7 @@ class TrialEvents:
 
 
 def forget_running(search: Path) -> None:
-    """Those that a killed search left."""
+    """Those that an interrupted search left."""
     for folder in (search / TENSORBOARD).glob(f"{RUNNING}*"):
         shutil.rmtree(folder, ignore_errors=True)
 
