@@ -19,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from matplotlib.figure import Figure
     from sklearn.datasets import load_digits
-    from sklearn.decomposition import PCA
 
     from featurenet_dist import pipeline
     from featurenet_dist.evaluation import evaluate
+    from featurenet_dist.evaluation.compare import compare
     from featurenet_dist.io.outputs import check_picture, save_picture
     from featurenet_dist.report.plots import plot_map
 
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
     X, y = load_digits(return_X_y=True)
     features = pipeline.fit(X, settings).features
-    ours, pca = (evaluate(each, y).f1_micro for each in (features, PCA(min(features.shape[1], 64)).fit_transform(X)))
+    ours, pca = evaluate(features, y).f1_micro, compare(X, y, "pca", n_components=features.shape[1])["pca"]["f1_micro"]
 
     figure = Figure(figsize=(7, 6), layout="constrained")
     plot_map(features, y, figure.subplots()).set_title(f"Digits: a map of {features.shape[1]} FeatureNet features")

@@ -204,7 +204,7 @@ def test_the_callers_ray_is_shared_and_left_running(tmp_path):
 def test_the_command_survives_a_killed_worker_and_resumes_after_being_killed_itself(digits, tmp_path, capsys):
     data, folder, space = tmp_path / "digits.npz", tmp_path / "search", tmp_path / "space.toml"
     np.savez(data, X=digits[0], y=digits[1])
-    space.write_text('recipe = "paper"\nk = [2, 3, 4, 6]\ntau = 0.9\nC = [1, 10]\nnum_walks = 30')
+    space.write_text('recipe = "paper"\nk = [2, 3, 4, 6]\ntau = 0.9\nC = [1, 10]\nnum_walks = 20')
     words = [
         "tune",
         str(data),
