@@ -10,11 +10,12 @@ from featurenet_dist.graph.blocks import reading_bytes
 from featurenet_dist.rows import Rows
 from featurenet_dist.steps.prediction import selection
 from featurenet_dist.steps.prediction.cells import CELLS_JOINED, MAX_CELL_ROWS, count_cells
-from featurenet_dist.steps.prediction.ensemble import QUERIES_AT_ONCE, Ensemble, Views
+from featurenet_dist.steps.prediction.ensemble import QUERIES_AT_ONCE, Ensemble
 from featurenet_dist.steps.prediction.importance import EXPLAINED_ROWS, PROBES, Explanation
 from featurenet_dist.steps.prediction.ordered import N_FILTERS, N_LEVELS
 from featurenet_dist.steps.prediction.points import COMMON_PER_FILLED, PRODUCT_VALUES, Points
 from featurenet_dist.steps.prediction.ridge import KernelRidges
+from featurenet_dist.steps.prediction.student import Student, count_taught
 from featurenet_dist.steps.prediction.views import (
     COLUMN_VIEWS,
     ORDER_FILLED,
@@ -57,6 +58,12 @@ class HeadCosts:
         everything = KernelRidges(weights, 1, (), coefficients, sketch(slots, dtype=np.int64))
         return Ensemble(sketch(n_cells, self.narrow_width), (), (("", everything),))  # type: ignore[arg-type]
 
+    def sketch_student(self) -> Student | None:
+        if not self._n_taught:
+            return None
+        points = Points(sketch(self._n_taught, self._width), sp.csr_array((1, 0)))
+        return Student("", points, KernelRidges(None, 1, (), sketch(2, self._n_taught, self.n_targets), sketch(0)), 0)
+
     def sketch_explanation(self) -> Explanation:
         columns = self.rows.shape[1]
         return Explanation(sketch(columns, 2), sketch(columns, self.n_targets), sketch(columns, 2))
@@ -77,6 +84,7 @@ class HeadCosts:
         trying = held_out * (c * (12 * MOST_SHORTLISTED + 80) + 4 * sum(self._view_widths()))
         linear = 4 * n * (self._width + 6 * c) + 24 * self.rows.shape[1] * c if n > MAX_CELL_ROWS else 0
         explaining = min(n, EXPLAINED_ROWS) * 4 * self._width + 8 * self.rows.shape[1] * c
+        trying += 4 * self._n_taught * sum(self._view_widths(every=True)) + _scaling_bytes(self.rows, self._n_taught)
         return n * (4 * c + 100) + 40 * c * c + max(screening, reading - self.task_bytes(), trying + linear, explaining)
 
     def task_bytes(self) -> float:
@@ -97,12 +105,16 @@ class HeadCosts:
         return min(self.rows.shape[1], self.rows.n_stored)
 
     @property
+    def _n_taught(self) -> int:
+        return count_taught(len(self.rows), self.n_labelled)
+
+    @property
     def _is_small(self) -> bool:
         return self.n_labelled <= selection.SCREENED_ROWS
 
     @property
     def _cell_rows(self) -> int:
-        return min(self.n_labelled, MAX_CELL_ROWS)
+        return max(min(self.n_labelled, MAX_CELL_ROWS), self._n_taught)
 
     @property
     def _itemsize(self) -> int:
@@ -122,18 +134,18 @@ class HeadCosts:
         return sorted(widths, reverse=True)[:count]
 
 
-def scoring_bytes(rows: Rows, n_rows: int, training: Views, n_targets: int) -> float:
+def scoring_bytes(rows: Rows, n_rows: int, training: list[Points], n_targets: int) -> float:
     """What a task holds while it scores so many rows."""
-    widths = [points.dense.shape[1] + 2 * points.sparse.nnz / len(points) for points in training.values()]
-    m, asking = min(MAX_CELL_ROWS, *map(len, training.values())), min(n_rows, QUERIES_AT_ONCE)
+    widths = [points.dense.shape[1] + 2 * points.sparse.nnz / len(points) for points in training]
+    m, asking = min(MAX_CELL_ROWS, max(map(len, training))), min(n_rows, QUERIES_AT_ONCE)
     kernels = 32 * asking * m + 16 * (m + asking) * max(widths) + (16 * MOST_SHORTLISTED * asking + 8 * m) * n_targets
     queries = 4 * n_rows * (sum(widths) + max(widths)) + 80 * n_rows * n_targets
     return queries + max(kernels, _scaling_bytes(rows, n_rows))
 
 
-def scoring_seconds(n_rows: int, training: Views) -> float:
-    m = min(MAX_CELL_ROWS, *map(len, training.values()))
-    return 4 * n_rows * m * sum(points.dense.shape[1] + 100 for points in training.values()) / FLOPS
+def scoring_seconds(n_rows: int, training: list[Points]) -> float:
+    m = min(MAX_CELL_ROWS, max(map(len, training)))
+    return 4 * n_rows * m * sum(points.dense.shape[1] + 100 for points in training) / FLOPS
 
 
 def _scaling_bytes(rows: Rows, n_rows: int, whole: bool = False) -> float:

@@ -16,10 +16,11 @@ from featurenet_dist.steps.eigen import leading_eigenvectors
 from featurenet_dist.steps.placing import DefaultPlacer
 from featurenet_dist.steps.prediction import costs
 from featurenet_dist.steps.prediction.calibration import ClassCalibration, IntervalCalibration
-from featurenet_dist.steps.prediction.ensemble import QUERIES_AT_ONCE, ROUTING_VIEW, Ensemble, fit_ensemble
+from featurenet_dist.steps.prediction.ensemble import QUERIES_AT_ONCE, Ensemble, fit_ensemble
 from featurenet_dist.steps.prediction.importance import EXPLAINED_ROWS, N_HALVINGS, Explanation, explain
 from featurenet_dist.steps.prediction.points import Points
 from featurenet_dist.steps.prediction.selection import Choice, Problem, choose, library
+from featurenet_dist.steps.prediction.student import Student, fit_student, taught_rows
 from featurenet_dist.steps.prediction.views import COLUMN_VIEWS, WEIGHTINGS, HeadViews, view_sample_size
 from featurenet_dist.steps.views import View
 from featurenet_dist.supervision import Target
@@ -50,13 +51,19 @@ class Head(Value):
     #: (targets, features): the combinations of the scores that become the leading features.
     contrasts: np.ndarray
     explanation: Explanation
-    #: Rows that could be held out to weigh the candidates and to calibrate.
-    n_held_out: int
+    student: Student | None
+
+    @property
+    def kernel_rows(self) -> list[Points]:
+        """All that new rows are compared with."""
+        return [*self.training.values(), *([] if self.student is None else [self.student.points])]
 
     def scores(self, rows: Rows, span: tuple[int, int], plain: np.ndarray) -> np.ndarray:
         """Estimates of each class's indicator, or of the target."""
         queries = self.views.points(rows, np.arange(*span), plain)
         combined = self.ensemble.predict(self.training, queries, weights=self.weights)
+        if self.student is not None:
+            combined = self.student.blend(combined, queries)
         if self.classes is None:
             return self.mean + self.spread * combined
         return self.mean + combined - self.weights.sum() * self.mean
@@ -89,7 +96,7 @@ class SupervisedPlacer(Placer):
         return _rows_per_task(rows, self.head)
 
     def task_bytes(self, rows: Rows, size: int) -> float:
-        return costs.scoring_bytes(rows, size, self.head.training, len(self.head.mean))
+        return costs.scoring_bytes(rows, size, self.head.kernel_rows, len(self.head.mean))
 
     @property
     def supervised(self) -> bool:
@@ -109,7 +116,7 @@ def supervise(job: Job, data: Data, fit: Fit) -> Fit:
     return replace(fit, model=replace(fit.model, placer=SupervisedPlacer(plain, head)), features=features)
 
 
-@step(version=2)
+@step(version=3)
 def fit_head(work: Work, rows: Rows, target: Target, projection: View, features: Partitioned, seed: int) -> Head:
     sample = sample_of(np.arange(len(rows)), view_sample_size(rows))
     views = HeadViews.fit(rows, sample, projection, features.take(sample))
@@ -127,7 +134,14 @@ def fit_head(work: Work, rows: Rows, target: Target, projection: View, features:
     choice = choose(work.engine, problem, candidates)
     everyone = np.arange(len(target.rows))
     ensemble = fit_ensemble(work.engine, choice.views, problem.targets, everyone, choice.local, choice.overall)
-    used = {ROUTING_VIEW, *(candidate.view for candidate in (*choice.local, *choice.overall))}
+    student, taught = None, taught_rows(len(rows), target.rows)
+    if len(taught):
+        student = fit_student(
+            choice,
+            lambda names: views.only(names).points(rows, taught, features.take(taught)),
+            lambda queries: ensemble.predict(choice.views, queries, weights=choice.weights),
+        )
+    used = choice.used_views if student is None else {student.view, *choice.used_views}
     return Head(
         views=views.only(used),
         training={candidate.view: choice.views[candidate.view] for candidate in choice.local},
@@ -140,7 +154,7 @@ def fit_head(work: Work, rows: Rows, target: Target, projection: View, features:
         calibration=_calibrate(target, problem, choice),
         contrasts=_contrasts(target, problem, choice, features.row_shape[0]),
         explanation=_explain(work, problem, views, choice, rows.shape[1]),
-        n_held_out=len(choice.rows),
+        student=student,
     )
 
 
@@ -159,7 +173,7 @@ def _(rows: Rows, target: Target, projection: View, features: Partitioned, seed:
         calibration=IntervalCalibration(np.zeros(0)),
         contrasts=np.zeros(0),
         explanation=size.sketch_explanation(),
-        n_held_out=0,
+        student=size.sketch_student(),
     )
     return Estimate(head, size.shared_bytes(), size.task_bytes(), seconds=size.seconds())
 
@@ -207,9 +221,9 @@ def _(head: Head, rows: Rows, plain: Partitioned) -> Estimate[Partitioned]:
     size = min(len(rows), _rows_per_task(rows, head))
     return Estimate(
         sketch_features(*plain.shape),
-        memory_per_task=costs.scoring_bytes(rows, size, head.training, len(head.mean)),
+        memory_per_task=costs.scoring_bytes(rows, size, head.kernel_rows, len(head.mean)),
         tasks=-(-len(rows) // size),
-        seconds=costs.scoring_seconds(len(rows), head.training),
+        seconds=costs.scoring_seconds(len(rows), head.kernel_rows),
     )
 
 

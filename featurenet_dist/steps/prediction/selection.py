@@ -86,6 +86,10 @@ class Choice(NamedTuple):
     #: All the rows, in at least the views of the chosen candidates.
     views: Views
 
+    @property
+    def used_views(self) -> set[str]:
+        return {ROUTING_VIEW, *(candidate.view for candidate in (*self.local, *self.overall))}
+
 
 def library(weightings: Mapping[str, Sequence[str]], continuous: bool) -> list[Candidate]:
     """Each view with each of its weightings, crossed with the kernels and their penalties."""
