@@ -14,6 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from featurenet_dist import FeatureNetClassifier, FeatureNetRegressor, SupervisedFeatureNet, load
 from featurenet_dist.errors import DataWarning, InputError
 from featurenet_dist.steps.prediction import cells, selection
+from featurenet_dist.steps.prediction.ensemble import Candidate
+from featurenet_dist.steps.prediction.points import ColumnSplit
+from featurenet_dist.steps.prediction.student import fit_student
 
 pytestmark = pytest.mark.filterwarnings("ignore::featurenet_dist.errors.DataWarning")
 
@@ -126,6 +129,17 @@ def test_unlabelled_rows_help(rng):
     partly = np.where(np.arange(600) < 9, y[:600], np.nan)
     alone = FeatureNetClassifier().fit(X[:9], y[:9]).score(X[600:], y[600:])
     assert FeatureNetClassifier().fit(X[:600], partly).score(X[600:], y[600:]) > max(alone + 0.05, 0.95)
+
+
+def test_a_student_corrects_rows_that_its_teacher_gets_wrong(rng):
+    X, y = two_classes(rng, 800, gap=5)
+    points = ColumnSplit.of(X, np.ones(12)).points(X)
+    taught = np.eye(2)[np.where(rng.random(800) < 0.1, 1 - y, y)]
+    choice = selection.Choice([Candidate("graph", "even", "laplace", 0.01)], [], np.ones(1), y, y, {"logs": 1}, {})
+    student = fit_student(choice, lambda names: {"logs": points.take(slice(600))}, lambda views: taught[:600])
+    blended = student.blend(np.full((200, 2), 0.5), {"logs": points.take(slice(600, None))})
+    assert np.mean(blended.argmax(axis=1) == y[600:]) > 0.96 > np.mean(taught.argmax(axis=1) == y)
+    assert fit_student(choice._replace(weights=np.zeros(1)), None, None) is None
 
 
 def test_one_label_for_each_class_is_enough(rng):
