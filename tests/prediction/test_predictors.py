@@ -189,3 +189,21 @@ def test_a_strange_row_is_reported(rng):
     X, y = two_classes(rng, 100)
     with pytest.warns(DataWarning, match="1 of 2 rows .* predictions are a guess"):
         FeatureNetClassifier().fit(X, y).predict([X[0], X[1] + 500])
+
+
+def test_odd_targets_and_wild_cells(rng):
+    X, y = two_classes(rng, 200, gap=5)
+    assert FeatureNetRegressor().fit(X[:30], np.full(30, 7.0)).predict(X[30:33]) == pytest.approx(7)
+    X[3, 0], X[150, 5] = 1e12, -1e12
+    assert FeatureNetClassifier().fit(X[:100] * 1e30, y[:100] > 0).score(X[100:] * 1e30, y[100:] > 0) > 0.95
+    assert FeatureNetRegressor().fit(X[:100], X[:100, 1]).score(X[100:], X[100:, 1]) > 0.95
+    with pytest.raises(InputError, match="groups"):
+        FeatureNetClassifier().fit(X, y, groups=[1, 2])
+
+
+@pytest.mark.cluster
+def test_a_cluster_gives_the_same_model(rng):
+    X, y = two_classes(rng, 100)
+    here, there = (FeatureNetClassifier(engine=engine).fit(X, y) for engine in ("threads", "cluster"))
+    assert np.array_equal(here.predict_proba(X), there.predict_proba(X))
+    assert np.array_equal(here.feature_importances_, there.feature_importances_)

@@ -17,7 +17,7 @@ from featurenet_dist.values import Value
 TAUGHT_ROWS = 2000
 #: Its share of a prediction, if the stack rests on the graph alone.
 MOST_SHARE = 0.5
-KERNEL = ("cosine", 0.05)
+KERNEL = ("cosine", 0.3)
 
 
 @dataclass(frozen=True)
