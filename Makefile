@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --constraint requirements.lock
 BENCHMARKS ?= all
 
-.PHONY: demo test lint benchmark peers lock
+.PHONY: demo test lint docs benchmark peers lock
 
 demo: $(VENV)/.product
 	$(BIN)/featurenet demo
@@ -19,6 +19,11 @@ lint: $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A broken link or a malformed docstring fails the build.
+docs: $(VENV)/.tools
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . site
+	@echo "Open site/docs/index.html"
 
 # Those two variables would hold OpenBLAS to an older kernel.
 benchmark: $(VENV)/.tools peers

@@ -14,7 +14,7 @@ from featurenet_dist.progress import log
 @dataclass(frozen=True)
 class Method:
     summary: str
-    #: The transformer's class, as `module:name`. A module that starts with a dot is in this package.
+    #: The transformer's class, as "module:name". A module that starts with a dot is in this package.
     home: str
     defaults: Mapping[str, Any] = field(default_factory=dict)
     #: Whether `fit` reads the labels, so that it must never see those of the rows it is scored on.

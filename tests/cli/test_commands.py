@@ -116,6 +116,17 @@ def test_demo_ends_in_a_score_and_a_picture(featurenet, tmp_path):
     assert (tmp_path / result["picture"]).read_bytes().startswith(b"\x89PNG")
 
 
+def test_demo_writes_the_manuals_table_but_not_over_a_changed_one(featurenet, tmp_path, write_digits):
+    table = tmp_path / "example.csv"
+    for _ in range(2):
+        featurenet("demo --table example.csv")
+    assert table.read_text() == write_digits(tmp_path / "expected.csv").read_text()
+
+    changed = write_digits(table, rows=slice(20)).read_text()
+    featurenet("demo --table example.csv", status=1)
+    assert table.read_text() == changed
+
+
 def python(code, **environment):
     return subprocess.run(
         [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, check=True
