@@ -84,8 +84,9 @@ class HeadCosts:
         trying = held_out * (c * (12 * MOST_SHORTLISTED + 80) + 4 * sum(self._view_widths()))
         linear = 4 * n * (self._width + 6 * c) + 24 * self.rows.shape[1] * c if n > MAX_CELL_ROWS else 0
         explaining = min(n, EXPLAINED_ROWS) * 4 * self._width + 8 * self.rows.shape[1] * c
-        trying += 4 * self._n_taught * sum(self._view_widths(every=True)) + _scaling_bytes(self.rows, self._n_taught)
-        return n * (4 * c + 100) + 40 * c * c + max(screening, reading - self.task_bytes(), trying + linear, explaining)
+        teaching = 4 * self._n_taught * sum(self._view_widths(every=True)) + _scaling_bytes(self.rows, self._n_taught)
+        phases = screening, reading - self.task_bytes(), trying + linear, teaching, explaining
+        return n * (4 * c + 100) + 40 * c * c + max(phases)
 
     def task_bytes(self) -> float:
         """Of fitting one cell: its points and their weighted copy, three kernels, and the factor of one."""
