@@ -11,6 +11,10 @@ from scipy.sparse.csgraph import connected_components
 LEADING = 3
 #: A variance stands out if it is this many times the batch's mean, besides what its number of rows gives by chance.
 STANDS_OUT = 1.3
+#: Two centred batches have one shape if their rows' squared gaps are this much shorter than to a mirror image.
+SAME_SHAPE = 0.7
+#: The rows of a batch that show its shape, at least and at most.
+ROWS_FOR_A_SHAPE, SHAPE_SAMPLE = 20, 300
 
 
 def joinable_groups(points: np.ndarray, batches: np.ndarray) -> np.ndarray:
@@ -39,4 +43,19 @@ def joinable_groups(points: np.ndarray, batches: np.ndarray) -> np.ndarray:
     )
     mean_error = width * np.average(typical, weights=freedoms) / sizes
     lie_close = gaps <= class_spread[:, None] + 2 * (mean_error[:, None] + mean_error)
-    return connected_components(vary_alike | lie_close, directed=False)[1]
+    count, groups = connected_components(vary_alike | lie_close, directed=False)
+    if count == 1:
+        return groups
+    return connected_components(vary_alike | lie_close | _match_in_shape(points - means[batches], batches), False)[1]
+
+
+def _match_in_shape(centred: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    """For each two batches. Many classes vary in all directions, so only their places show that they are shared."""
+    sizes, squares = np.bincount(batches), (centred**2).sum(axis=1)
+    matches = np.zeros((len(sizes), len(sizes)), bool)
+    for batch in np.flatnonzero(sizes >= ROWS_FOR_A_SHAPE):
+        own = np.random.default_rng(0).permutation(np.flatnonzero(batches == batch))[:SHAPE_SAMPLE]
+        products = 2 * centred @ centred[own].T
+        gaps, mirrored = (squares + (squares[own] + sign * products).min(axis=1) for sign in (-1, 1))
+        matches[batch] = np.bincount(batches, gaps) < SAME_SHAPE * np.bincount(batches, mirrored)
+    return matches & (sizes >= ROWS_FOR_A_SHAPE)

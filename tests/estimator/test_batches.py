@@ -24,7 +24,7 @@ def study(design, rows=120, columns=80, effect=1.5):
     random = np.random.default_rng(0)
     classes = np.concatenate([np.resize(own, rows) for own in design])
     batch = np.repeat(np.arange(len(design)), rows)
-    X = random.normal(size=(len(batch), columns)) + 0.8 * random.normal(size=(8, columns))[classes]
+    X = random.normal(size=(len(batch), columns)) + 0.8 * random.normal(size=(40, columns))[classes]
     return X + effect * random.normal(size=(len(design), columns))[batch], classes, batch
 
 
@@ -41,6 +41,13 @@ def test_batches_mix_and_classes_do_not(form):
     features = FeatureNet().fit_transform(form(X), batch=batch)
     assert share_alike(features, batch).mean() < 0.45
     assert share_alike(features, classes).mean() > 0.98
+
+
+def test_batches_of_very_many_classes_are_joined():
+    X, classes, batch = study([np.arange(40)] * 2, rows=400)
+    features = FeatureNet().fit_transform(X, batch=batch)
+    assert KNeighborsClassifier().fit(features[:400], classes[:400]).score(features[400:], classes[400:]) > 0.95
+    assert share_alike(features, batch).mean() < 0.6
 
 
 def test_a_class_that_only_one_batch_has_survives():
