@@ -194,11 +194,8 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         settings, earlier = self._settings(), _earlier_model(align_to)
         recipe = complete_recipe(settings, batch is not None, earlier)
         data = Dataset(self._validated(X, reset=True), row_names_of(X), getattr(self, "feature_names_in_", None))
-        data.labels, notes = self._labels(data.X, y), []
-        if batch is not None:
-            codes, names = batch_codes(batch, data.X.shape[0])
-            data.batch = np.array(names, object)[codes]
-            notes = confounding_notes(y if np.shape(y) == codes.shape else None, codes)
+        data.labels = self._labels(data.X, y)
+        notes = note_batches(data, batch, y)
         self._adopt(pipeline.fit(data, settings, run, self._supervised, recipe))
         for note in (*self._provenance.notes, *notes):
             warnings.warn(note, DataWarning, stacklevel=2)
@@ -318,11 +315,14 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _place(self, X: Any, batch: Any = None) -> Placement:
         check_is_fitted(self)
         rows = self._validated(X, reset=False)
+        return self._model_for(rows, batch).transform(rows, self._threads_for(rows), row_names_of(X))
+
+    def _model_for(self, rows: Any, batch: Any) -> Model:
         model = self.model_.for_batches(rows, batch)
         for note in model.placer.notes:
             if note not in self.model_.placer.notes:
-                warnings.warn(note, DataWarning, stacklevel=4)
-        return model.transform(rows, self._threads_for(rows), row_names_of(X))
+                warnings.warn(note, DataWarning, stacklevel=6)
+        return model
 
     def _threads_for(self, rows: Any) -> int:
         # Counting the cores takes longer than placing a few rows.
@@ -428,6 +428,15 @@ def _anndata_rows(estimator: BaseEstimator, adata: Any, reset: bool) -> Any:
     data = Dataset(in_memory(X), column_names=names, source="This AnnData")
     match_columns(data, wanted)
     return data.X
+
+
+def note_batches(data: Dataset, batch: Any, labels: Any) -> list[str]:
+    """Give `data` its rows' batches, if there are any, and return a warning if the `labels` follow them."""
+    if batch is None:
+        return []
+    codes, names = batch_codes(batch, data.X.shape[0])
+    data.batch = np.array(names, object)[codes]
+    return confounding_notes(labels if np.shape(labels) == codes.shape else None, codes)
 
 
 def _earlier_model(align_to: Any) -> Model | None:

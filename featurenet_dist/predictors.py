@@ -12,7 +12,7 @@ from featurenet_dist import pipeline
 from featurenet_dist.dask_collections import lazy_on_collections
 from featurenet_dist.data import describe_unfamiliar
 from featurenet_dist.errors import DataWarning
-from featurenet_dist.estimator import SupervisedFeatureNet, row_names_of
+from featurenet_dist.estimator import SupervisedFeatureNet, note_batches, row_names_of
 from featurenet_dist.io.dataset import Dataset
 from featurenet_dist.recipe_options import fit_predictor
 from featurenet_dist.settings import Settings
@@ -41,7 +41,9 @@ class Predictor(SupervisedFeatureNet):
         self.n_components, self.impute, self.random_state = n_components, impute, random_state
         self.engine, self.n_jobs, self.memory, self.dask, self.ray = engine, n_jobs, memory, dask, ray
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None, *, run: Any = None) -> Self:  # type: ignore[override]
+    def fit(  # type: ignore[override]
+        self, X: Any, y: Any = None, groups: Any = None, *, batch: Any = None, run: Any = None
+    ) -> Self:
         """Fit on the rows of `X`.
 
         Parameters
@@ -53,6 +55,8 @@ class Predictor(SupervisedFeatureNet):
         groups : array-like of shape (n_samples,), optional
             Equal for related rows, such as one patient's. They are held out together, as copies always are, so that
             probabilities and intervals hold for new groups.
+        batch : array-like of shape (n_samples,), optional
+            Each row's batch. The batches are then joined, and every prediction needs its row's batch too.
         run : str or path, optional
             A zarr location that keeps the work, so that the same call resumes it.
 
@@ -67,28 +71,35 @@ class Predictor(SupervisedFeatureNet):
             data.target = outcome
         else:
             data.labels = outcome
-        recipe = partial(fit_predictor, class_weight=getattr(self, "class_weight", None))
+        notes = note_batches(data, batch, data.labels)
+        recipe = partial(
+            fit_predictor, class_weight=getattr(self, "class_weight", None), remove_batch=batch is not None
+        )
         self._adopt(pipeline.fit(data, settings, run, supervised=True, recipe=recipe))
-        for note in self._provenance.notes:
+        for note in (*self._provenance.notes, *notes):
             warnings.warn(note, DataWarning, stacklevel=2)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, groups: Any = None, *, run: Any = None) -> np.ndarray:  # type: ignore[override]
+    def fit_transform(  # type: ignore[override]
+        self, X: Any, y: Any = None, groups: Any = None, *, batch: Any = None, run: Any = None
+    ) -> np.ndarray:
         """Fit as `fit` does, and return the training rows' features, which have seen `y`."""
-        return self.fit(X, y, groups, run=run).embedding_.copy()
+        return self.fit(X, y, groups, batch=batch, run=run).embedding_.copy()
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """Predict each row's class or value. A warning reports the rows that are unlike any training row.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+        batch : array-like of shape (n_rows,), optional
+            As for `FeatureNet.transform`.
 
         Returns
         -------
         ndarray of shape (n_rows,)
         """
-        return self._answers(X).predicted()
+        return self._answers(X, batch).predicted()
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -99,10 +110,10 @@ class Predictor(SupervisedFeatureNet):
         check_is_fitted(self)
         return supervised_placer(self.model_).head
 
-    def _answers(self, X: Any) -> Answers:
+    def _answers(self, X: Any, batch: Any) -> Answers:
         check_is_fitted(self)
         rows, names = self._validated(X, reset=False), row_names_of(X)
-        answers = answer(self.model_, rows, self._threads_for(rows), names)
+        answers = answer(self._model_for(rows, batch), rows, self._threads_for(rows), names)
         if answers.unfamiliar.any():
             warnings.warn(describe_unfamiliar(answers.unfamiliar, names, "predictions"), DataWarning, stacklevel=4)
         return answers
@@ -162,19 +173,21 @@ class FeatureNetClassifier(ClassifierMixin, Predictor):
     def classes_(self) -> np.ndarray:
         return sorted_classes(self._head)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """Each row's probability of each class.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+        batch : array-like of shape (n_rows,), optional
+            As for `FeatureNet.transform`.
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
             In the order of `classes_`.
         """
-        return self._answers(X).probabilities()
+        return self._answers(X, batch).probabilities()
 
 
 @lazy_on_collections("predict_interval")
@@ -205,7 +218,7 @@ class FeatureNetRegressor(RegressorMixin, Predictor):
     (42, 2)
     """
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, batch: Any = None) -> np.ndarray:
         """An interval for each row's value.
 
         Parameters
@@ -213,10 +226,12 @@ class FeatureNetRegressor(RegressorMixin, Predictor):
         X : array-like or sparse matrix of shape (n_rows, n_features)
         coverage : float, default=0.9
             The share of new rows, if they are like the training rows, whose value the interval is to hold.
+        batch : array-like of shape (n_rows,), optional
+            As for `FeatureNet.transform`.
 
         Returns
         -------
         ndarray of shape (n_rows, 2)
             The lower and the upper end. They are infinite if there were too few training rows for this coverage.
         """
-        return self._answers(X).interval(coverage)
+        return self._answers(X, batch).interval(coverage)

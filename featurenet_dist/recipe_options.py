@@ -35,12 +35,17 @@ def complete_recipe(settings: Settings, remove_batch: bool = False, align_to: Mo
 
 
 def fit_predictor(
-    job: Job, data: Data, settings: Settings, widest: LinkRule | None = None, class_weight: Any = None
+    job: Job,
+    data: Data,
+    settings: Settings,
+    widest: LinkRule | None = None,
+    class_weight: Any = None,
+    remove_batch: bool = False,
 ) -> Fit:
     """A supervised fit, marked as a classifier's or a regressor's."""
     assert data.target is not None
     weights = checked_class_weight(class_weight, data.target.classes)
-    fit = complete_recipe(settings)(job, data, settings, widest)
+    fit = complete_recipe(settings, remove_batch)(job, data, settings, widest)
     placer = replace(supervised_placer(fit.model), predicts=True, class_weight=weights)
     return replace(fit, model=replace(fit.model, placer=placer))
 

@@ -1,11 +1,12 @@
 """What a head learns: each row's class or measured value, and which rows belong together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from featurenet_dist.errors import InputError
+from featurenet_dist.related import related_rows
 from featurenet_dist.rows import UNLABELLED
 from featurenet_dist.targets import as_target, encode_with_names, require_classes
 from featurenet_dist.values import Value
@@ -45,6 +46,13 @@ class Target(Value):
         if len(rows) < 2:
             raise InputError(f"The target is known for {len(rows)} sample(s), and learning it needs at least 2.")
         return cls(rows, values[rows], _of_rows(groups, rows), None)
+
+    def held_out_by(self, batches: np.ndarray) -> Self:
+        """With whole batches as its groups, unless most rows' classes would then be missing from the others."""
+        related = related_rows(names=self.groups.tolist(), groups=batches[self.rows])
+        groups = self.groups if related is None else related
+        n_groups = np.bincount(np.unique(np.column_stack([self.strata, groups]), axis=0)[:, 0])
+        return replace(self, groups=groups) if np.mean(n_groups[self.strata] > 1) > 0.5 else self
 
     def doubts(self) -> list[str]:
         """What the user should know if whole groups cannot be held out."""

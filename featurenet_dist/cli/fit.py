@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help="a table, a matrix or a folder of documents; see docs/formats.md")
     add("--run", metavar="MODEL.zarr", help="keep the model here, for `predict` and `explain`")
     add("--class-weight", choices=("balanced",), help="predict as if all classes were equally common")
+    add("--remove-batch", action="store_true", help="join the batches of --batch; `predict` then needs --batch too")
     add("--no-score", action="store_true", help="only fit the model, which saves a refit for each fold")
     scoring.add_scoring_options(parser)
     scoring.add_result_options(parser)
@@ -41,6 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist import pipeline
+    from featurenet_dist.batches.codes import batch_codes
+    from featurenet_dist.batches.confounding import confounding_notes
     from featurenet_dist.evaluation.design import Cohort
     from featurenet_dist.evaluation.refitting import assess_by_folds, assess_on_cohort
     from featurenet_dist.recipe_options import fit_predictor
@@ -51,6 +54,9 @@ def run(args: argparse.Namespace) -> None:
     data = scoring.read_scorable(args)
     if data.target is not None:
         data.labels = None
+    if args.remove_batch and data.batch is not None:
+        batch_codes(data.batch, data.X.shape[0])  # a fold would take rows without a batch for one more
+    tell_notes(confounding_notes(data.labels, data.batch))
     design, test = scoring.read_design(args, data, settings.random_state), scoring.read_test(args, data)
     cohort = Cohort.of(test, data, design) if test else None
     if not args.no_score:
@@ -59,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     found = None
     if args.run or test:
         learnt = _unrelated(data) if args.no_groups else data
-        recipe = partial(fit_predictor, class_weight=args.class_weight)
+        recipe = partial(fit_predictor, class_weight=args.class_weight, remove_batch=args.remove_batch)
         with pipeline.fitting(learnt, settings, args.run, True, source_of(args), recipe) as fit:
             tell_notes(fit.provenance.notes)
             if test and cohort:
@@ -72,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
     if found is None:
         if args.run:
             log.info("The model is ready in %s. Its score follows; --no-score leaves that out.", args.run)
-        found = assess_by_folds(data, design, settings, args.class_weight)
+        found = assess_by_folds(data, design, settings, args.class_weight, args.remove_batch)
     scoring.write_results(args, found.predictions, (test or data).row_names)
     result, lines = _report(found, cohort, args)
     print_result(args, result | {"run": args.run}, "\n".join([*lines, *wrote]))

@@ -11,7 +11,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
-from featurenet_dist.cli.exports import check_beside_model, inputs_of
+from featurenet_dist.cli.exports import check_beside_model, inputs_of, tell_notes
 from featurenet_dist.cli.options import add_cores_and_memory, add_force, print_result, read_settings
 from featurenet_dist.progress import log
 
@@ -49,6 +49,9 @@ def run(args: argparse.Namespace) -> None:
     check_beside_model(args.output, stored, args)
     check_table(args.output, kind, inputs_of(args), args.force)
     data = read_data(args.data, args, model.column_names)
+    if model.placer.joins_batches:
+        model = model.for_batches(data.X, data.batch)
+        tell_notes(model.placer.notes)
     answers = answer(model, data.X, usable_cores(read_settings(args).n_jobs), data.row_names)
     n, unfamiliar = len(answers.scores), answers.unfamiliar
     if unfamiliar.any():

@@ -18,6 +18,7 @@ from featurenet_dist.missing import ImputedRows, column_means
 from featurenet_dist.model import Model
 from featurenet_dist.progress import log, quietly
 from featurenet_dist.recipe_options import fit_predictor
+from featurenet_dist.recipes import Recipe
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.rows import UNLABELLED, Block, as_rows, in_memory
 from featurenet_dist.settings import Settings
@@ -33,10 +34,13 @@ class Assessment:
     p_value: float | None = None
 
 
-def assess_by_folds(data: Dataset, design: Design, settings: Settings, class_weight: str | None) -> Assessment:
+def assess_by_folds(
+    data: Dataset, design: Design, settings: Settings, class_weight: str | None, remove_batch: bool = False
+) -> Assessment:
     X = in_memory(data.X)
+    recipe = partial(fit_predictor, class_weight=class_weight, remove_batch=remove_batch)
     # A fold has no run that the nodes of a cluster could share.
-    out_of_fold = partial(_out_of_fold, X, settings.replace(engine="threads", dask=None, ray=None), class_weight)
+    out_of_fold = partial(_out_of_fold, X, settings.replace(engine="threads", dask=None, ray=None), recipe)
     design.warn_of_confined_classes()
     predictions, by_batch, p_value = out_of_fold(design), design.with_unseen_batches(), None
     if design.n_permutations:
@@ -54,6 +58,8 @@ def assess_on_cohort(
     model: Model, data: Dataset, design: Design, test: Dataset, cohort: Cohort, settings: Settings
 ) -> Assessment:
     """Score the finished `model` once."""
+    if model.placer.joins_batches:
+        model = model.for_batches(test.X, "the test cohort" if test.batch is None else test.batch)
     answers = answer(model, test.X, usable_cores(settings.n_jobs), test.row_names)
     folds = np.where(cohort.scored, 0, UNLABELLED)
     if cohort.classes is None:
@@ -70,9 +76,9 @@ def assess_on_cohort(
     )
 
 
-def _out_of_fold(X: Block, settings: Settings, class_weight: str | None, design: Design) -> Predictions:
+def _out_of_fold(X: Block, settings: Settings, recipe: Recipe, design: Design) -> Predictions:
     outputs = np.zeros((len(design.truth), 1 if design.classes is None else len(design.classes)))
-    pairs, recipe = design.splits, partial(fit_predictor, class_weight=class_weight)
+    pairs = design.splits
     for number, (train, test) in enumerate(pairs, start=1):
         log.info("Refitting for fold %d of %d.", number, len(pairs))
         if design.classes is not None and np.ptp(design.truth[train]) == 0:
@@ -82,20 +88,27 @@ def _out_of_fold(X: Block, settings: Settings, class_weight: str | None, design:
             quietly(),
             pipeline.fitting(_fold(X, design, train, test), settings, supervised=True, recipe=recipe) as fit,
         ):
-            answers = answer(fit.model, X[test], usable_cores(settings.n_jobs))
+            model = fit.model
+            if design.batch is not None and model.placer.joins_batches:
+                model = model.for_batches(X[test], design.batch[test])
+            answers = answer(model, X[test], usable_cores(settings.n_jobs))
         if design.classes is None:
             outputs[test] = answers.scores
         else:
             outputs[np.ix_(test, sorted_classes(answers.placer.head).astype(int))] = answers.probabilities()
-        del fit, answers  # or two models would be held at once
+        del fit, model, answers  # or two models would be held at once
     return _predictions(outputs, design.truth, design.folds, design.groups, design.classes)
 
 
 def _fold(X: Block, design: Design, train: np.ndarray, test: np.ndarray) -> Dataset:
     """Unlabelled rows take part, as they do in the final model, unless they are related to a test row."""
     groups = np.arange(X.shape[0]) if design.groups is None else design.groups
-    rows = np.union1d(train, np.flatnonzero(~design.known & ~np.isin(groups, groups[test])))
+    is_related = np.isin(groups, groups[test])
+    if design.by_batch and design.batch is not None:
+        is_related |= np.isin(design.batch, design.batch[test])
+    rows = np.union1d(train, np.flatnonzero(~design.known & ~is_related))
     data, outcome = Dataset(X[rows], groups=groups[rows]), design.outcome[rows]
+    data.batch = None if design.batch is None else design.batch[rows]
     if design.classes is None:
         data.target = outcome
     else:

@@ -79,6 +79,8 @@ def write_report(
             scores = score_labels(
                 features, labels, groups, X, settings, supervised, names=names, batch=batch, target=target
             )
+            if supervised and batch_removed and scores.by_method:
+                scores.notes.append("The refits did not join the batches. `featurenet fit --remove-batch` scores that.")
         if batches.names:
             batch_scores = score_batch(features, batch, classes, groups, settings, names=names)
         confounded = association(classes.codes, batches.codes) >= CONFOUNDED

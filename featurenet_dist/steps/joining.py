@@ -87,6 +87,10 @@ class JoinedView(View):
         return replace(self, effects=tuple(effects.values()), row_batches=entries[codes])
 
     @property
+    def unjoined(self) -> View:
+        return View(**_view_fields(self))
+
+    @property
     def notes(self) -> list[str]:
         """What the user should know of batches that were not joined."""
         groups = np.array([effect.group for effect in self.effects])
@@ -212,8 +216,11 @@ def _effect(
 
 
 def _joined(view: View, effects: tuple[BatchEffect, ...], shrinking: np.ndarray, height: float) -> JoinedView:
-    own = {field.name: getattr(view, field.name) for field in fields(View) if field.init}
-    return JoinedView(**own, effects=effects, shrinking=shrinking, height=height)
+    return JoinedView(**_view_fields(view), effects=effects, shrinking=shrinking, height=height)
+
+
+def _view_fields(view: View) -> dict[str, Any]:
+    return {field.name: getattr(view, field.name) for field in fields(View) if field.init}
 
 
 def _listed(effects: Any) -> str:

@@ -1,5 +1,6 @@
 """Joining batches: their effects go, and real differences stay."""
 
+import json
 import warnings
 
 import numpy as np
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 from scipy.stats.contingency import association as cramers_v
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from featurenet_dist import FeatureNet, load
+from featurenet_dist import FeatureNet, FeatureNetClassifier, load
 from featurenet_dist.batches.confounding import association
 from featurenet_dist.batches.matching import _solve
 from featurenet_dist.cli.main import main
@@ -158,6 +159,23 @@ def test_the_commands_join_only_when_asked(tmp_path, monkeypatch, capsys):
     assert main(["embed", "data.csv", "--ignore", "plate", "--remove-batch", "-o", "out.npy"]) == 1
     assert main(["train", "run.zarr", "--q", "2"]) == 1
     assert load("run.zarr").model_.placer.joins_batches
+
+
+def test_the_classifier_carries_over_to_a_new_batch(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    X, classes, batch = study([[0, 1, 2, 3]] * 3, rows=48, columns=40, effect=4)
+    old, new = batch < 2, batch == 2
+    assert FeatureNetClassifier().fit(X[old], classes[old]).score(X[new], classes[new]) < 0.8
+    model = FeatureNetClassifier().fit(X[old], classes[old], batch=batch[old])
+    assert np.mean(model.predict(X[new], batch="new") == classes[new]) > 0.9
+
+    table = pd.DataFrame(X).add_prefix("gene").assign(kind=np.array(list("abcd"))[classes], plate=batch)
+    table.to_csv("data.csv", index=False)
+    flags = ["--labels", "kind", "--batch", "plate"]
+    assert main(["fit", "data.csv", *flags, "--remove-batch", "--folds", "3", "--run", "model.zarr", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["unseen_batches"]["accuracy"] > 0.9
+    assert main(["predict", "model.zarr", "data.csv", *flags, "-o", "predicted.csv"]) == 0
+    assert (pd.read_csv("predicted.csv")["predicted"] == table["kind"]).mean() > 0.95
 
 
 def test_association_is_cramers_v_without_its_bias():

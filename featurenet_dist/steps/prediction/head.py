@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from featurenet_dist.batches.codes import batch_codes
 from featurenet_dist.data import Data
 from featurenet_dist.graph.blocks import rows_holding, sample_of
 from featurenet_dist.job import Estimate, Job, Work, step
 from featurenet_dist.model import QUERY_VALUES, Fit, Placement, Placer, feature_parts, finished_part, sketch_features
 from featurenet_dist.rows import Rows
 from featurenet_dist.steps.eigen import leading_eigenvectors
+from featurenet_dist.steps.joining import JoinedView
 from featurenet_dist.steps.placing import DefaultPlacer
 from featurenet_dist.steps.prediction import costs
 from featurenet_dist.steps.prediction.calibration import ClassCalibration, IntervalCalibration
@@ -103,6 +105,17 @@ class SupervisedPlacer(Placer):
         return True
 
     @property
+    def joins_batches(self) -> bool:
+        return self.plain.joins_batches
+
+    def for_batches(self, rows: Rows, batch: Any) -> "SupervisedPlacer":
+        return replace(self, plain=self.plain.for_batches(rows, batch))
+
+    @property
+    def notes(self) -> list[str]:
+        return self.plain.notes
+
+    @property
     def recall(self) -> float | None:
         return self.plain.recall
 
@@ -111,13 +124,19 @@ def supervise(job: Job, data: Data, fit: Fit) -> Fit:
     """Add a head to a fit of the default recipe."""
     plain, seed = fit.model.placer, fit.model.settings.random_state
     assert isinstance(plain, DefaultPlacer) and data.target is not None
-    head = job.step(fit_head, data.rows, data.target, plain.view, fit.features, seed)
+    target, view = data.target, plain.view
+    if isinstance(view, JoinedView):
+        # The graph's features are joined and the other views are not. Held-out batches show which of those carry over.
+        target, view = target.held_out_by(batch_codes(data.batch, len(data.rows))[0]), view.unjoined
+    head = job.step(fit_head, data.rows, target, view, fit.features, seed, plain.joins_batches)
     features = job.step(place_supervised, head, data.rows, fit.features)
     return replace(fit, model=replace(fit.model, placer=SupervisedPlacer(plain, head)), features=features)
 
 
 @step(version=3)
-def fit_head(work: Work, rows: Rows, target: Target, projection: View, features: Partitioned, seed: int) -> Head:
+def fit_head(
+    work: Work, rows: Rows, target: Target, projection: View, features: Partitioned, seed: int, joined: bool
+) -> Head:
     sample = sample_of(np.arange(len(rows)), view_sample_size(rows))
     views = HeadViews.fit(rows, sample, projection, features.take(sample))
 
@@ -127,7 +146,7 @@ def fit_head(work: Work, rows: Rows, target: Target, projection: View, features:
 
     problem = Problem(read, target.matrix(), target.strata, target.groups, seed)
     candidates = library({name: WEIGHTINGS[name] for name in views.splits}, target.classes is None)
-    if 2 * len(target.rows) > len(rows):
+    if 2 * len(target.rows) > len(rows) and not joined:
         # Training rows sit closer in the graph than new ones do, which flatters a kernel that looks only nearby. That
         # is worth it only if the graph has mostly unlabelled rows to tell of.
         candidates = [each for each in candidates if each.view != "graph" or each.kernel == "linear"]
@@ -159,7 +178,7 @@ def fit_head(work: Work, rows: Rows, target: Target, projection: View, features:
 
 
 @fit_head.estimated_by
-def _(rows: Rows, target: Target, projection: View, features: Partitioned, seed: int) -> Estimate[Head]:
+def _(rows: Rows, target: Target, projection: View, features: Partitioned, seed: int, joined: bool) -> Estimate[Head]:
     size = costs.HeadCosts.of(rows, target, projection.n_components + features.row_shape[0])
     head = Head(
         views=HeadViews.sketch(projection),
