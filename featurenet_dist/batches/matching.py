@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 
 from featurenet_dist.batches.pairs import Pairs, mutual_neighbours, own_neighbours
 
@@ -21,6 +22,10 @@ OTHER_KIND = 0.35
 #: A pair's weight falls with this power of its squared gap.
 FALLOFF = 4
 SHRINKING_POWER = 1.5
+#: A direction is spared from shrinking once its variance between the shifted batches is this share of that within.
+SPARED = 0.6
+#: Centring is the better start if it leaves this share of the squared gaps that the others do, in this many rows.
+CLEARLY_CLOSER, COMPARED_ROWS = 0.5, 1200
 SOLVER_STEPS = 25
 
 
@@ -56,6 +61,8 @@ def match_batches(
     peers = (groups[:, None] == groups) * (sizes if free.all() else ~free)
     offsets = peers @ means / peers.sum(axis=1, keepdims=True) - means
     first_shifts = offsets / (1 + caution) * (sizes / (sizes + FEW_ROWS))[:, None]
+    if _centring_fits(points * signal_scales, batches, offsets * signal_scales, first_shifts * signal_scales):
+        first_shifts = offsets
     start = shifted = points + first_shifts[batches]
     graph = _BatchGraph(batches, groups, own_neighbours(start, batches), signal_scales)
     moving = membership[:, np.flatnonzero(free)]
@@ -65,7 +72,10 @@ def match_batches(
         shifts[free] += _solve(moving.T @ pull @ moving, SHIFT_PENALTY * (0.1 + caution), -moving.T @ (pull @ start))
         shifted = points + shifts[batches]
         if round_number == 1 and shrinking is None:
-            shrink = _shrinking(shifted.T @ (pull @ shifted))
+            # Where the batches' means still differ, they hold different classes, and shrinking would erase those.
+            between, within = (means + shifts)[batches].var(axis=0), (points - means[batches]).var(axis=0)
+            spared = shifted / (1 + (between / np.where(signal_scales > 0, SPARED * within, np.inf)) ** FALLOFF)
+            shrink = _shrinking(spared.T @ (pull @ spared))
 
     moves, rows, stiffness = np.zeros((n, width)), np.flatnonzero(free[batches]), graph.stiffness()
     for _ in range(MOVE_ROUNDS):
@@ -108,6 +118,27 @@ def _directions_within(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     loudness = variances / np.median(resolved) if len(resolved) else np.zeros_like(variances)
     is_signal = loudness > SIGNAL
     return axes, loudness, is_signal / np.sqrt(2 * variances[is_signal].sum() or 1)
+
+
+def _centring_fits(points: np.ndarray, batches: np.ndarray, offsets: np.ndarray, cautious: np.ndarray) -> bool:
+    """Whether the batches hold the classes alike, so that all of the difference in their means is their effect.
+
+    Centring brings any two plain clouds together, so it must also beat centring with every other batch mirrored.
+    """
+    chosen = np.random.default_rng(0).permutation(len(points))[:COMPARED_ROWS]
+    points, batches = points[chosen], batches[chosen]
+    is_odd = batches % 2 == 1
+    if is_odd.all() or not is_odd.any():
+        return False
+
+    def gap(rows: np.ndarray) -> float:
+        squares = cdist(rows[is_odd], rows[~is_odd], "sqeuclidean")
+        return float(squares.min(axis=0).mean() + squares.min(axis=1).mean())
+
+    centred = points + offsets[batches]
+    centred -= centred.mean(axis=0)
+    mirrored = np.where(is_odd[:, None], -centred, centred)
+    return gap(centred) < CLEARLY_CLOSER * min(gap(points + cautious[batches]), gap(mirrored))
 
 
 def _shrinking(scatter: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 LEADING = 3
 #: A variance stands out if it is this many times the batch's mean, besides what its number of rows gives by chance.
 STANDS_OUT = 1.3
+#: Noise and scaling alone give a batch's leading direction up to this many times its mean variance.
+FEATURELESS = 3.3
 #: Two centred batches have one shape if their rows' squared gaps are this much shorter than to a mirror image.
 SAME_SHAPE = 0.7
 #: The rows of a batch that show its shape, at least and at most.
@@ -29,8 +31,11 @@ def joinable_groups(points: np.ndarray, batches: np.ndarray) -> np.ndarray:
     typical = variances.mean(axis=1)
 
     leading = axes[:, :, -LEADING:]
-    along_others = np.array([((covariance @ leading) * leading).sum(axis=1).max(axis=1) for covariance in covariances])
+    along_others = np.array(
+        [np.linalg.eigvalsh(leading.mT @ covariance @ leading)[:, -1] for covariance in covariances]
+    )
     vary_alike = along_others > (typical * (STANDS_OUT + 3 * np.sqrt(2 / freedoms)))[:, None]
+    vary_alike &= variances[:, -1] > min(FEATURELESS, 0.6 * width) * typical
 
     # Noise alone reaches the edge of Marchenko and Pastur's law. What lies beyond is the spread of a batch's classes.
     noise_edge = STANDS_OUT * typical * (1 + np.sqrt(width / freedoms)) ** 2

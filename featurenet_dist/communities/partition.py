@@ -16,7 +16,7 @@ from featurenet_dist.graph.directions import directions, height_above
 from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.rows import Rows
 
-MAX_LANDMARKS = 8000
+MAX_LANDMARKS = 5000
 NEIGHBOURS = 15
 RESOLUTIONS = np.geomspace(0.06, 3, 12)
 #: A partition's merit is its silhouette over its number of communities to this power. Any cloud can be cut into

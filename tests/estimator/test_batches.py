@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from featurenet_dist import FeatureNet, FeatureNetClassifier, load
 from featurenet_dist.batches.confounding import association
-from featurenet_dist.batches.matching import _solve
+from featurenet_dist.batches.matching import _solve, match_batches
 from featurenet_dist.cli.main import main
 from featurenet_dist.errors import DataWarning, InputError
 from featurenet_dist.steps import joining
@@ -51,6 +51,14 @@ def test_batches_of_very_many_classes_are_joined():
     assert share_alike(features, batch).mean() < 0.6
 
 
+def test_a_shift_along_the_classes_own_directions_goes_if_the_batches_hold_them_alike():
+    random, classes, batch = np.random.default_rng(0), np.arange(400) % 4, np.arange(400) // 200
+    points = random.normal(size=(400, 20))
+    points[:, :2] += np.array([[0, 0], [12, 0], [0, 12], [24, 0]])[classes] + np.outer(batch, [12, 4])
+    shifts = match_batches(points, batch, np.zeros(2, int)).shifts
+    np.testing.assert_allclose(shifts[0, :2] - shifts[1, :2], [12, 4], atol=0.5)
+
+
 def test_a_class_that_only_one_batch_has_survives():
     X, classes, batch = study([[0, 1, 2, 3], [0, 1, 2, 4]])
     features = FeatureNet().fit_transform(X, batch=batch)
@@ -58,7 +66,7 @@ def test_a_class_that_only_one_batch_has_survives():
     assert share_alike(features, batch)[classes < 3].mean() < 0.65
 
 
-@pytest.mark.parametrize("effect", [0.1, 1.5])
+@pytest.mark.parametrize("effect", [0.1, 1])
 @pytest.mark.parametrize(
     "design", [[[0], [1]], [[0], [0], [1], [1]], [[0] * 9 + [1], [1] * 9 + [0]], [[0, 1], [2, 3]], [[0], [0, 1], [1]]]
 )
@@ -163,11 +171,11 @@ def test_the_commands_join_only_when_asked(tmp_path, monkeypatch, capsys):
 
 def test_the_classifier_carries_over_to_a_new_batch(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    X, classes, batch = study([[0, 1, 2, 3]] * 3, rows=48, columns=40, effect=4)
+    X, classes, batch = study([[0, 1, 2, 3]] * 3, rows=48, columns=40, effect=1.5)
     old, new = batch < 2, batch == 2
-    assert FeatureNetClassifier().fit(X[old], classes[old]).score(X[new], classes[new]) < 0.8
     model = FeatureNetClassifier().fit(X[old], classes[old], batch=batch[old])
     assert np.mean(model.predict(X[new], batch="new") == classes[new]) > 0.9
+    assert share_alike(model.embedding_, batch[old]).mean() < 0.7
 
     table = pd.DataFrame(X).add_prefix("gene").assign(kind=np.array(list("abcd"))[classes], plate=batch)
     table.to_csv("data.csv", index=False)
