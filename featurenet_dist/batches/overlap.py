@@ -14,7 +14,7 @@ STANDS_OUT = 1.3
 #: Noise and scaling alone give a batch's leading direction up to this many times its mean variance.
 FEATURELESS = 3.3
 #: Two centred batches have one shape if their rows' squared gaps are this much shorter than to a mirror image.
-SAME_SHAPE = 0.7
+SAME_SHAPE = 0.85
 #: The rows of a batch that show its shape, at least and at most.
 ROWS_FOR_A_SHAPE, SHAPE_SAMPLE = 20, 300
 
