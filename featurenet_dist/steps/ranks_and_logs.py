@@ -77,6 +77,9 @@ class RanksAndLogs(Scaling):
         views, cut_off = np.zeros((len(values), 2)), np.zeros(block.shape[0])
         tables = map(frozen, (self.fences, self.knots, self.ranks, self.units))
         fill_views(values, indptr, columns, *tables, LEAST_LENGTH, views, cut_off)
+        if self.sparsity > 0:
+            # A long document's shares are all small, where the logarithm is straight. A root evens them out too.
+            views[:, 1] = np.copysign(np.abs(views[:, 1]) ** (1 - self.sparsity / 2), views[:, 1])
         shape = block.shape[0], 2 * block.shape[1]
         if not sp.issparse(block):
             return views.reshape(shape), cut_off
@@ -85,7 +88,7 @@ class RanksAndLogs(Scaling):
 
     def column_scales(self, deviations: np.ndarray, present: np.ndarray, standardization: float) -> np.ndarray:
         require_variation(deviations)
-        of_logs = evening_scales(deviations[1::2], self.rank_variances + 1e-12, standardization)
+        of_logs = evening_scales(deviations[1::2], _votes(self.rank_variances, self.sparsity), standardization)
         of_logs = _raised_if_rare(of_logs, deviations[1::2], present[1::2])
         scales = np.column_stack([deviations[::2] > 0, of_logs])
         spreads = np.linalg.norm(scales * deviations.reshape(-1, 2), axis=0)
@@ -98,7 +101,7 @@ class RanksAndLogs(Scaling):
         return (72 if rows.sparse else 32) * values
 
 
-@step(version=2)
+@step(version=3)
 def fit_scaling(work: Work, rows: Rows, nodes: Nodes, given: str, metric: str) -> Scaling:
     if metric == "spearman":
         return Scaling("ranks")
@@ -147,7 +150,7 @@ def fit_ranks_and_logs(rows: Rows, sample: np.ndarray, exactness: float | None =
     balances = np.abs(knots.sum(axis=1)) / np.maximum(np.abs(knots).sum(axis=1), 1e-300)
     own_units = 2 * np.minimum(overall, OWN_UNIT * usual) + SIGNED_UNIT * usual * (1 - balances)
     units = own_units ** (1 - exactness) * (STRAIGHTENING * overall) ** exactness
-    ranks *= evening_scales(np.sqrt(variances), variances, 1)[:, None]
+    ranks *= evening_scales(np.sqrt(variances), _votes(variances, sparsity), 1)[:, None]
     return RanksAndLogs(
         "auto",
         exactness,
@@ -163,6 +166,11 @@ def fit_ranks_and_logs(rows: Rows, sample: np.ndarray, exactness: float | None =
 
 def _glimpse_size(rows: Rows) -> int:
     return max(MIN_GLIMPSE_ROWS, rows_holding(rows, GLIMPSE_VALUES))
+
+
+def _votes(rank_variances: np.ndarray, sparsity: float) -> np.ndarray:
+    """Each column's say in the typical deviation. Mostly tied ones have little, but more where nearly all are so."""
+    return (rank_variances + 1e-12) ** (1 - sparsity / 2)
 
 
 def _raised_if_rare(scales: np.ndarray, deviations: np.ndarray, present: np.ndarray) -> np.ndarray:
