@@ -15,6 +15,8 @@ from benchmarks.harness import SCORE_C, Result, case, timed
 from benchmarks.peers import umap_model
 from featurenet_dist import FeatureNet
 from featurenet_dist.evaluation import evaluate, evaluate_refitting
+from featurenet_dist.recipes import graph_vectors
+from featurenet_dist.steps.node2vec import Vectors
 
 MOST_ROWS = 2000
 warnings.filterwarnings("ignore", message=".*(unlike any|constant or empty|n_jobs|Graph is not fully connected)")
@@ -98,8 +100,6 @@ def corpus_new_rows():
 
 def without_skip_gram(vectors_of):
     def blank(*arguments):
-        from featurenet_dist.steps.node2vec import Vectors
-
         return Vectors(np.zeros_like(vectors_of(*arguments).table))
 
     return blank
@@ -107,8 +107,6 @@ def without_skip_gram(vectors_of):
 
 @case
 def ablation():
-    from featurenet_dist.recipes import graph_vectors
-
     variants = {
         "The same views with no graph": ({"graph_weight": 0}, {}),
         "Components averaged over neighbours, but no walks or skip-gram": (
@@ -159,3 +157,52 @@ def corpus_refit():
     changes = np.array([awkward.change_on_refit(FeatureNet, data.X, data.y) for data in sets()])
     measured = f"{changes.mean():+.3f}; at worst {worst(changes)}"
     yield Result("A classifier of one fit, on a refit without the first row", measured, "−0.03", changes.min() > -0.03)
+
+
+@case
+def awkward_data():
+    from sklearn.cluster import KMeans
+    from sklearn.metrics import adjusted_rand_score
+    from sklearn.neighbors import NearestNeighbors
+    from sklearn.preprocessing import scale
+
+    def beside_pca(what, X, y, peer_input):
+        own, peer = (evaluate(each, y, C=SCORE_C).f1_micro for each in (FeatureNet().fit_transform(X), pca(peer_input)))
+        return Result(what, f"{own:.3f}; PCA {peer:.3f}", "within 0.01", own >= peer - 0.01)
+
+    X, y = awkward.clear_classes(1000, 4300)
+    yield beside_pca("Ten classes and a cell of 999999; PCA without it", awkward.with_cells(X, 999_999, 1), y, X)
+    yield beside_pca("Ten classes and a loud column; PCA without it", awkward.with_loud_column(X), y, X)
+    for n in (5000, 50_000):
+        X, y = awkward.mixed_units(n)
+        yield beside_pca(f"{n} rows in mixed units; PCA of standardised columns", X, y, scale(X))
+
+    X, y, _ = awkward.counts_of_varied_depth(600, 1000)
+    features = FeatureNet().fit_transform(awkward.with_cells(awkward.with_cells(X, 0.5), -0.001, 1))
+    agreement = adjusted_rand_score(y, KMeans(4, n_init=5, random_state=0).fit_predict(features))
+    yield Result(
+        "Counts with fractional and negative cells: ARI of k-means", f"{agreement:.2f}", "0.99", agreement > 0.99
+    )
+
+    X, is_rare = awkward.rare_group(60_000)
+    features = FeatureNet().fit_transform(X)
+    nearest = NearestNeighbors(n_neighbors=10).fit(features).kneighbors(features[is_rare], return_distance=False)
+    share = is_rare[nearest].mean()
+    yield Result("40 adjacent rows of 60,000: their share of their neighbours", f"{share:.2f}", "0.99", share > 0.99)
+
+    for data in corpus("targets", MOST_ROWS):
+        if data.field == "spectra":
+            own, peer = (ridge_r2(each, data.y) for each in (FeatureNet().fit_transform(data.X), pca(data.dense)))
+            yield Result(
+                f"R² of a ridge on {data.name}", f"{own:.3f}; PCA {peer:.3f}", "within 0.01", own >= peer - 0.01
+            )
+
+
+def ridge_r2(features, y):
+    from sklearn.linear_model import RidgeCV
+    from sklearn.metrics import r2_score
+    from sklearn.model_selection import KFold, cross_val_predict
+    from sklearn.preprocessing import scale
+
+    ridge, folds = RidgeCV(np.logspace(-4, 3, 15)), KFold(10, shuffle=True, random_state=0)
+    return r2_score(y, cross_val_predict(ridge, scale(features.astype(np.float64)), y, cv=folds))

@@ -22,13 +22,6 @@ from featurenet_dist import FeatureNet, SupervisedFeatureNet
 from featurenet_dist.evaluation import evaluate_refitting
 from featurenet_dist.methods import make_method
 
-#: The recipe was developed on the other sets. These confirm it, though allaml prompted its rule for under 200 rows.
-CONFIRMING = ("spambase", "pbmc68k_reduced", "allaml", "warpar10p", "coil20")
-PARTS = {
-    "developed on": [name for name in SMALL_SUITE if name not in CONFIRMING],
-    "confirming": CONFIRMING,
-    "all twelve": SMALL_SUITE,
-}
 SHUFFLES = 5
 FOUR_SCORES = "{:.3f}; PCA {:.3f}, PCA of standardised columns {:.3f}, UMAP {:.3f}"
 warnings.filterwarnings("ignore", message=".*(unlike any|constant or empty|n_jobs|Graph is not fully connected)")
@@ -50,12 +43,10 @@ def trails(name, ours, theirs):
     return theirs - ours > max(0.03, 3 / len(dense(name)[1]))
 
 
-def means(scores, target_of_all):
-    """Rows for each part of the suite. `target_of_all` judges the twelve-set means."""
-    for part, names in PARTS.items():
-        mean = {method: np.mean([by_set[name] for name in names]) for method, by_set in scores.items()}
-        text = ", ".join(f"{method} {value:.3f}" for method, value in mean.items())
-        yield Result(f"Mean, {part}", text, *(target_of_all(mean) if names is SMALL_SUITE else ()))
+def means(scores, target):
+    """The row for the whole suite, whose means `target` judges."""
+    mean = {method: np.mean(list(by_set.values())) for method, by_set in scores.items()}
+    yield Result("Mean of all twelve", ", ".join(f"{name} {value:.3f}" for name, value in mean.items()), *target(mean))
 
 
 @cache
