@@ -85,6 +85,7 @@ def annotate_compactly(dataset: Dataset, grid: ParquetGrid, roles: Roles, headin
         heading = headings[column]
         if (is_individual(heading) or heading in dataset.key_headings) and _repeats(grid.table, names[column]):
             dataset.sheet.setdefault(heading, _labels(grid.table, names[column], as_annotation))
+    grid.pa.default_memory_pool().release_unused()  # a submitter has no further use for it
 
 
 def _labels(table: ParquetTable, column: str, meaning: Callable[[list[str]], np.ndarray] = as_labels) -> np.ndarray:
@@ -121,7 +122,7 @@ def _whole_numbers(table: ParquetTable, column: str) -> np.ndarray | None:
     for batch in table.batches(ROWS_PER_READ, [column]):
         if batch.column(0).null_count:
             return None
-        numbers[done : done + batch.num_rows] = batch.column(0).to_numpy()
+        numbers[done : done + batch.num_rows] = np.from_dlpack(batch.column(0))
         done += batch.num_rows
     return numbers
 
@@ -137,6 +138,6 @@ def _coded(table: ParquetTable, column: str) -> tuple[list[str], np.ndarray]:
             values = values.dictionary_decode()
         encoded = values.dictionary_encode(null_encoding="encode")
         of_entry = np.array([code_of[as_text(cell)] for cell in encoded.dictionary.to_pylist()], np.int32)
-        codes[done : done + len(values)] = of_entry[encoded.indices.to_numpy()]
+        codes[done : done + len(values)] = of_entry[np.from_dlpack(encoded.indices)]  # `to_numpy` would import pandas
         done += len(values)
     return list(code_of), codes

@@ -90,7 +90,7 @@ class ParquetTable:
         cursor = _take_cursor(key, first_row, start) or _Cursor(key, first_row, self._from_group(group, size, columns))
         with explaining(self.name):
             yield from cursor.advance(start, stop)
-        if stop not in self._starts:
+        if stop not in self._starts and stop - first_row >= size:  # or starting afresh costs one batch
             _leave_cursor(cursor)
 
     def _from_group(self, first: int, size: int, columns: Sequence[str]) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from featurenet_dist.data import audit
 from featurenet_dist.engines import open_engine, with_node_addresses
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.missing import all_finite, refuse_missing
-from featurenet_dist.model import MISSING_REMEDY, Model
+from featurenet_dist.model import MISSING_REMEDY, Model, task_size
 from featurenet_dist.progress import quietly, track
 from featurenet_dist.resources import usable_cores
 from featurenet_dist.row_stream import Consumer, RowStream, Span
@@ -48,7 +48,9 @@ class Placing(RowStream):
     def __init__(self, model: Model, rows: Rows, engine: Engine, row_names: Sequence[str] | None) -> None:
         self._model, self._rows, self.engine, self._row_names = model, rows, engine, row_names
         self._sends_rows = not (engine.in_process or rows.portable)
-        self.rows_per_block = model.placer.rows_per_task(rows)
+        # A small model's tasks would cut an output into thousands of files, so several make one block.
+        size = model.placer.rows_per_task(rows)
+        self.rows_per_block = size if self._sends_rows else max(size, task_size(len(rows), by_cells=True))
         self.unfamiliar = np.zeros(len(rows), bool)
         [first] = self._wave(_keep, [((0, 1), None)])
         self.shape, self.dtype = (len(rows), first.shape[1]), first.dtype
@@ -99,7 +101,12 @@ def _place(
     span, given, sent = task
     rows = shared if sent is None else sent
     assert rows is not None
-    features, unfamiliar = model.place(_FiniteRows(rows) if model.columns.means is None else rows, span)
+    if model.columns.means is None:
+        rows = _FiniteRows(rows)
+    start, stop = span
+    pieces = spans(stop - start, model.placer.rows_per_task(rows))
+    placed = [model.place(rows, (start + first, start + last)) for first, last in pieces]
+    features, unfamiliar = map(np.concatenate, zip(*placed, strict=True))
     return consume(features, span, given), np.packbits(unfamiliar)
 
 

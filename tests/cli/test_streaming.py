@@ -61,6 +61,13 @@ def test_transform(featurenet, parts, model, table, expected, output):
     assert f"{len(unfamiliar)} of 600 rows are unlike" in printed.err
 
 
+def test_a_block_may_hold_several_tasks(featurenet, parts, model, table, expected, monkeypatch):
+    monkeypatch.setattr("featurenet_dist.pipeline.new_rows.task_size", lambda n_rows, by_cells: 400)
+    featurenet(f"transform {model} rows -o f.parquet/")
+    assert_holds("f.parquet", expected.features, table)
+    assert len(list(Path("f.parquet").glob("part-*"))) == 2
+
+
 def test_missing_values_in_several_tasks_are_counted_and_nothing_is_written(featurenet, model, table):
     holed = table.copy()
     holed.loc[[290, 555], "pixel7"] = np.nan
