@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from featurenet_dist.cli.data_options import add_data_options, read_data
 from featurenet_dist.cli.exports import check_beside_model, inputs_of, tell_notes
-from featurenet_dist.cli.options import add_cores_and_memory, add_force, print_result, read_settings
+from featurenet_dist.cli.options import add_force, add_resources, print_result, read_settings
 from featurenet_dist.progress import log
 
 if TYPE_CHECKING:
@@ -29,35 +29,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--coverage", type=float, default=0.9, metavar="X", help="of a measured value's interval (default: 0.9)")
     add_force(parser)
     add_data_options(parser)
-    add_cores_and_memory(parser)
+    add_resources(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from featurenet_dist.data import describe_unfamiliar
     from featurenet_dist.io.outputs import table_kind
-    from featurenet_dist.io.writing import check_table, write_table
+    from featurenet_dist.io.writing import check_table, write_blocks
+    from featurenet_dist.pipeline import placing
     from featurenet_dist.pipeline.results import stored_model
-    from featurenet_dist.resources import usable_cores
-    from featurenet_dist.steps.prediction.answers import answer, supervised_placer
+    from featurenet_dist.steps.prediction.answers import Answers, scoring_model, supervised_placer
     from featurenet_dist.steps.prediction.calibration import check_coverage
     from featurenet_dist.store.run import read_run
 
     check_coverage(args.coverage)
     stored, kind = read_run(args.run), table_kind("predictions", HEADER)
     model = stored_model(stored)
-    supervised_placer(model)
+    placer = supervised_placer(model)
     check_beside_model(args.output, stored, args)
     check_table(args.output, kind, inputs_of(args), args.force)
-    data = read_data(args.data, args, model.column_names)
+    data = read_data(args.data, args, model.column_names, lazy=True)
     if model.placer.joins_batches:
         model = model.for_batches(data.X, data.batch)
         tell_notes(model.placer.notes)
-    answers = answer(model, data.X, usable_cores(read_settings(args).n_jobs), data.row_names)
-    n, unfamiliar = len(answers.scores), answers.unfamiliar
+    with placing(scoring_model(model), data.X, read_settings(args), data.row_names) as scores:
+        n, unfamiliar = len(scores), scores.unfamiliar
+        names = range(n) if data.row_names is None else data.row_names
+        blocks = (
+            {"sample": names[start:stop]} | _columns(Answers(placer, block, unfamiliar[start:stop]), args.coverage)
+            for block, (start, stop) in scores
+        )
+        write_blocks(args.output, blocks, kind, args.force)
     if unfamiliar.any():
         log.warning("%s", describe_unfamiliar(unfamiliar, data.row_names, "predictions"))
-    table = {"sample": list(range(n) if data.row_names is None else data.row_names)} | _columns(answers, args.coverage)
-    write_table(args.output, table, kind, args.force)
     result = {"n_samples": n, "output": args.output, "unfamiliar": unfamiliar.nonzero()[0].tolist()}
     print_result(args, result, f"Wrote {n} predictions to {args.output}")
 

@@ -138,6 +138,7 @@ def _coded(table: ParquetTable, column: str) -> tuple[list[str], np.ndarray]:
             values = values.dictionary_decode()
         encoded = values.dictionary_encode(null_encoding="encode")
         of_entry = np.array([code_of[as_text(cell)] for cell in encoded.dictionary.to_pylist()], np.int32)
-        codes[done : done + len(values)] = of_entry[np.from_dlpack(encoded.indices)]  # `to_numpy` would import pandas
+        entries: np.ndarray = np.from_dlpack(encoded.indices)  # `to_numpy` would import pandas
+        codes[done : done + len(values)] = of_entry[entries]
         done += len(values)
     return list(code_of), codes

@@ -4,9 +4,9 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -148,10 +148,19 @@ def check_table(path: str | Path, kind: Kind, inputs: Inputs = (), force: bool =
 
 def write_table(path: str | Path, columns: Mapping[str, Sequence[Any]], kind: Kind, force: bool = False) -> None:
     """Write a CSV or TSV file in which no cell can run as a formula. None and NaN become empty cells."""
+    write_blocks(path, [columns], kind, force)
+
+
+def write_blocks(
+    path: str | Path, blocks: Iterable[Mapping[str, Sequence[Any]]], kind: Kind, force: bool = False
+) -> None:
+    """As `write_table`, for a table that comes a few rows at a time."""
     check_table(path, kind, force=force)
-    rows = zip(*([_cell(value) for value in (heading, *values)] for heading, values in columns.items()), strict=True)
+    separator = SEPARATORS[Path(path).suffix.lower()]
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(f"{line}\n" for line in cell_lines(rows, SEPARATORS[Path(path).suffix.lower()]))
+        for number, columns in enumerate(blocks):
+            rows = chain([] if number else [list(columns)], zip(*columns.values(), strict=True))
+            file.writelines(f"{line}\n" for line in cell_lines((map(_cell, row) for row in rows), separator))
 
 
 def _cell(value: Any) -> str:

@@ -12,6 +12,7 @@ from featurenet_dist import io, local_cluster, pipeline
 from featurenet_dist.pipeline.results import Fitted
 from featurenet_dist.rows import in_memory
 from featurenet_dist.settings import Settings
+from featurenet_dist.steps.prediction.answers import answer
 from featurenet_dist.values import Partitioned
 
 pytestmark = pytest.mark.usefixtures("long_at_100")
@@ -92,6 +93,16 @@ def test_embed_and_train_never_gather_their_output(featurenet, parts, table, mon
     for path in ("f.parquet", "f.zarr", "run.zarr"):
         assert_holds(path, fit.features, table)
     assert Path("parts.edg").read_bytes() == Path("whole.edg").read_bytes()
+
+
+def test_predict(featurenet, parts, table):
+    table[:300].to_parquet("train.parquet", index=False)
+    featurenet("embed train.parquet --supervised --run model.zarr")
+    featurenet("predict model.zarr rows -o p.csv")
+    whole, written = answer(Fitted.load("model.zarr").model, table.iloc[:, :64].to_numpy()), pd.read_csv("p.csv")
+    assert written["sample"].tolist() == table["sample"].tolist()
+    np.testing.assert_allclose(written.filter(like="probability_"), whole.probabilities(), atol=1e-9)
+    assert written["unfamiliar"].tolist() == whole.unfamiliar.tolist() and whole.unfamiliar[599]
 
 
 @pytest.mark.cluster

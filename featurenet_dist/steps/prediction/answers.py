@@ -38,9 +38,12 @@ class Answers:
 
 
 def answer(model: Model, X: Any, threads: int = 1, row_names: Sequence[str] | None = None) -> Answers:
-    placer = supervised_placer(model)
-    scoring = replace(model, placer=replace(placer, gives_scores=True), adjustments=())
-    return Answers(placer, *scoring.transform(X, threads, row_names))
+    return Answers(supervised_placer(model), *scoring_model(model).transform(X, threads, row_names))
+
+
+def scoring_model(model: Model) -> Model:
+    """One that gives each row the head's scores in place of features."""
+    return replace(model, placer=replace(supervised_placer(model), gives_scores=True), adjustments=())
 
 
 def supervised_placer(model: Model) -> SupervisedPlacer:
