@@ -112,11 +112,9 @@ def _from_matrix(matrix: Any, names: np.ndarray, directed: bool | None, weight: 
     if not (np.isfinite(adjacency.data).all() and (adjacency.data > 0).all()):
         links = adjacency.tocoo()
         _checked_weights(links.data, links.row, links.col, names)
-    if directed is None:
-        directed = bool((adjacency != adjacency.T).nnz)
-    elif not directed:
-        adjacency = adjacency.maximum(adjacency.T)
-    return Network(adjacency, names, directed)
+    if directed is None or directed:  # a symmetric matrix has each link in both directions, which walks alike
+        return Network(adjacency, names, True)
+    return Network(adjacency.maximum(adjacency.T), names, False)
 
 
 def _from_table(table: Any, directed: bool, weight: str) -> Network:

@@ -23,10 +23,13 @@ from featurenet_dist.kernels.simd import (
 from featurenet_dist.skipgram.logistic import gradient
 
 CENTRES = 4
-#: A step shares one negative for this many that word2vec would draw for a centre, and weighs it accordingly.
-DRAWS_FOR_A_NEGATIVE, FEWEST_NEGATIVES, MOST_NEGATIVES = 4.6, 8, 24
+#: A step shares one negative for this many that word2vec would draw for a centre, and weighs it accordingly. Narrow
+#: vectors get more, since their noise has fewer directions to spread over and their negatives cost little.
+DRAWS_FOR_A_NEGATIVE, DRAWS_IF_NARROW, NARROW = 4.6, 3.5, 32
+FEWEST_NEGATIVES, MOST_NEGATIVES = 8, 20
 #: How far apart a step's negatives lie among the shard's draws. A draw serves several steps, each of another walk.
-LAG = 21
+#: The draws follow the golden ratio, so a Fibonacci number would take them all from one stretch of the nodes.
+LAG = 23
 
 
 def scratch_size(window: int) -> int:
@@ -34,9 +37,9 @@ def scratch_size(window: int) -> int:
     return CENTRES * (MOST_NEGATIVES + 2 * window + CENTRES) + LANES
 
 
-def shared_negatives(window: int, negative: int) -> int:
+def shared_negatives(d: int, window: int, negative: int) -> int:
     """The negatives that a step sees. Their gradients fill whole vectors."""
-    wanted = round((window + 1) * negative / DRAWS_FOR_A_NEGATIVE)
+    wanted = round((window + 1) * negative / (DRAWS_IF_NARROW if d <= NARROW else DRAWS_FOR_A_NEGATIVE))
     return min(max(padded(wanted, LANES // CENTRES), FEWEST_NEGATIVES), MOST_NEGATIVES)
 
 

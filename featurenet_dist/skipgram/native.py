@@ -100,7 +100,7 @@ class SkipGram:
             aligned_zeros(schedule.shards, 2, capacity, width),
             *(d, window, schedule.lanes, schedule.walks_per_shard, negatives_in_a_run, total_walks, seed),
             negative,
-            shared_negatives(window, negative),
+            shared_negatives(d, window, negative),
             TILES_RATE if layout == "tiles" else min(BLOCKS_RATE, BLOCK_STEP / ((window + 1) * (negative + 1))),
         )
         self._scratches = [
