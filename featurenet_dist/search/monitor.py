@@ -52,8 +52,7 @@ class Monitor(tune.Callback):
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         if trial.trial_id not in self._watched:
-            batch = batch_of(trial.config, self._brief.space)
-            self._watched[trial.trial_id] = _Watched(batch, TrialEvents(self._folder, str(trial), batch[0]))
+            self._watched[trial.trial_id] = self._watch(trial)
             if self._notices:
                 self._notices.show(trial.trial_id, str(trial))
 
@@ -73,8 +72,12 @@ class Monitor(tune.Callback):
         self._end(trial, None if out_of_time else STOPPED)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self.on_trial_start(iteration, trials, trial)  # it may have died while starting
         self._end(trial, DIED)
+
+    def _watch(self, trial: Any) -> _Watched:
+        batch = batch_of(trial.config, self._brief.space)
+        shared = {name: value for name, value in batch[0].items() if all(each[name] == value for each in batch)}
+        return _Watched(batch, TrialEvents(self._folder, str(trial), shared))
 
     def _record(self, params: Params, outcome: Outcome, watched: _Watched) -> None:
         if self._adopts:
@@ -100,10 +103,7 @@ class Monitor(tune.Callback):
             self._last_line = time.monotonic()
 
     def _end(self, trial: Any, of_the_rest: Outcome | None) -> None:
-        watched = self._watched.pop(trial.trial_id, None)
-        if watched is None:  # a scheduler stopped it before it began
-            batch = batch_of(trial.config, self._brief.space)
-            watched = _Watched(batch, TrialEvents(self._folder, str(trial), batch[0]))
+        watched = self._watched.pop(trial.trial_id, None) or self._watch(trial)  # it may have ended before it began
         for params in watched.batch:
             if of_the_rest and not self._planner.has_outcome(params):
                 self._record(params, of_the_rest, watched)

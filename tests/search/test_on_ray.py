@@ -116,7 +116,8 @@ class TestTheExperiment:
 
         analysis, columns = ExperimentAnalysis(str(folder)), ["k", "tau", "p", "q", "C", "f1_micro"]
         reported = pd.concat(analysis.trial_dataframes.values())[columns].round(9).drop_duplicates()
-        assert sorted(map(tuple, reported.to_numpy())) == sorted(map(tuple, result.trials[columns].round(9).to_numpy()))
+        assert set(map(tuple, reported.to_numpy())) >= set(map(tuple, result.trials[columns].round(9).to_numpy()))
+        assert len(reported) == 2 * len(journal(folder))  # each embedding of both attempts, at each C
         best = Tuner.restore(str(folder), FeatureNetTrial).get_results().get_best_result("f1_micro", "max")
         assert best.metrics["f1_micro"] == result.selection
         assert best.config.keys() == {"k", "tau", "p", "q", "C"}
