@@ -21,17 +21,15 @@ myst_heading_anchors = 4
 smartquotes = False  # they would turn the two hyphens of a flag into a dash
 
 default_role = "literal"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # or a shape such as (n_features_in_,) is read as a link
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
-METADATA_ROUTING = ", ".join(
-    f"set_{method}_request" for method in ("fit", "transform", "inverse_transform", "predict", "score")
-)
-autodoc_default_options = {
-    "members": True,
-    "inherited-members": "BaseEstimator, BaseException, tuple",
-    "exclude-members": METADATA_ROUTING,
-}
+autodoc_default_options = {"members": True, "inherited-members": "BaseException, tuple"}
+
+
+def skip_sklearn(app, kind, name, member, skipped, options):
+    """The methods that scikit-learn adds have docstrings that link into its own manual."""
+    return True if str(getattr(member, "__module__", "")).startswith("sklearn.") else None
 
 
 def help_of(command):
@@ -47,3 +45,4 @@ def add_commands(app, page, source):
 
 def setup(app):
     app.connect("source-read", add_commands)
+    app.connect("autodoc-skip-member", skip_sklearn)

@@ -9,6 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import featurenet_dist
 from featurenet_dist.cli.main import COMMANDS, main
 from featurenet_dist.settings import SPECS
 from tests.loopback import ONLY_LOOPBACK, can_isolate
@@ -69,6 +70,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = {ROOT / link for link in links(README)}
     assert [page.name for page in MANUAL if page not in listed] == []
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "reference" / "python.rst").read_text()
+    assert [name for name in featurenet_dist.__all__ if f":: {name}\n" not in reference] == []
 
 
 def test_every_setting_and_command_is_documented():
