@@ -23,7 +23,7 @@ OTHER_KIND = 0.35
 FALLOFF = 4
 SHRINKING_POWER = 1.5
 #: A direction is spared from shrinking once its variance between the shifted batches is this share of that within.
-SPARED = 0.6
+SPARED = 0.8
 #: Centring is the better start if it leaves this share of the squared gaps that the others do, in this many rows.
 CLEARLY_CLOSER, COMPARED_ROWS = 0.8, 1200
 SOLVER_STEPS = 25
