@@ -126,7 +126,7 @@ def _(rows: Rows, nodes: Nodes, given: str, metric: str) -> Estimate[Scaling]:
     )
     values = min(_glimpse_size(rows), len(nodes)) * rows.n_stored / len(rows)
     return Estimate(
-        scaling, (56 if rows.sparse else 32) * values + 100 * width + reading_bytes(rows), seconds=values / 2e7
+        scaling, (56 if rows.sparse else 22) * values + 100 * width + reading_bytes(rows), seconds=values / 2e7
     )
 
 
