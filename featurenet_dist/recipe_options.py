@@ -61,7 +61,13 @@ def _joined(recipe: Recipe, job: Job, data: Data, settings: Settings, widest: Li
 def _aligned(recipe: Recipe, earlier: Model, job: Job, data: Data, settings: Settings, widest: LinkRule | None) -> Fit:
     _check_alignable(earlier, data, settings)
     d = settings.n_components
-    fit = recipe(job, data, settings.replace(n_components=max(d, min(WIDENING * d, MAX_WIDENED))), widest)
+    wider = settings.replace(n_components=max(d, min(WIDENING * d, MAX_WIDENED)))
+    if settings.recipe == "auto" and settings.smoothing is None and earlier.settings.smoothing:
+        # Few features are smoothed and many are not, and no linear map turns the one kind into the other.
+        wider = wider.replace(smoothing=earlier.settings.smoothing)
+        if settings.graph_weight is None:
+            wider = wider.replace(graph_weight=earlier.settings.graph_weight)
+    fit = recipe(job, data, wider, widest)
     fit = fit.adjusted(job, job.step(fit_alignment, data.rows, fit.features, earlier, data.batch))
     return replace(fit, model=replace(fit.model, settings=fit.model.settings.replace(n_components=d)))
 
