@@ -31,7 +31,7 @@ class Node2Vec(ClassNamePrefixFeaturesOutMixin, BaseEstimator):
         The length of each vector.
     p, q : float, default=1
         The return and in-out parameters. A low `p` keeps a walk near its start, and a low `q` sends it outward.
-    n_walks, walk_length, window : int, default=80, 20, 5
+    n_walks, walk_length, window : int, default=160, 20, 5
         The walks from each node, the nodes in each walk, and skip-gram's reach on each side.
     negative : int, default=5
         Negatives for each pair of nearby nodes.

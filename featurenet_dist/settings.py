@@ -122,7 +122,7 @@ class Settings:
 GRAPH_DEFAULTS: dict[str, Any] = {
     "recipe": "node2vec",
     "n_components": 128,
-    "n_walks": 80,
+    "n_walks": 160,
     "walk_length": 20,
     "window": 5,
 }

@@ -21,7 +21,7 @@ FOR_CLASSES = ("target", "batch", "test", "cluster", "predictions", "plot", "per
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
-        "a graph as DATA", "Its defaults are -d 128 --n-walks 80 --walk-length 20 --window 5. See docs/graphs.md."
+        "a graph as DATA", "Its defaults are -d 128 --n-walks 160 --walk-length 20 --window 5. See docs/graphs.md."
     ).add_argument
     add("--edge-list", action="store_true", help="DATA has a line for each link (default: follow its name and lines)")
     add("--directed", action="store_true", help="a link leads only from its first node to its second")

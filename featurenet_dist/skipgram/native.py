@@ -18,7 +18,7 @@ NEGATIVES, NOISE_POWER = 5, 0.75
 #: The first learning rate is half as high again as word2vec's, since damping hubs takes some of each step away.
 TILES_RATE = 0.0375
 #: A centre of a block takes all its pairs in one step, which overshoots if their rates add up to more than the second.
-BLOCKS_RATE, BLOCK_STEP = 0.05, 1.65
+BLOCKS_RATE, BLOCK_STEP = 0.03, 1.65
 #: A round visits each node about this often, and a shard holds at most this many tokens of it. A large graph gets
 #: smaller shards, since its rows are seldom reused and a shard's private copies should fit in the cache.
 VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_000, 10_000, 32_768
