@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 N_CLUSTERS, WIDTH, HIDDEN, BLOCK = 200, 64, 24, 100_000
 
 
-def curved_clusters(n, sort=False, noise=0.68):
+def curved_clusters(n, sort=False, noise=0.75):
     """Blocks of float32 rows, and each row's cluster. The shares run from 0.01% to 3%."""
     rng = np.random.default_rng(0)
     shares = np.geomspace(1e-4, 3e-2, N_CLUSTERS)

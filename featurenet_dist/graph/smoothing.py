@@ -40,18 +40,19 @@ def smoothed(
     threads: int,
     population: np.ndarray | None = None,
     n_moving: int | None = None,
+    span: tuple[int, int] | None = None,
 ) -> np.ndarray:
-    """The nodes' positions after `steps`, in which only the first `n_moving` move.
+    """The nodes' positions after `steps`, or a `span` of them, in which only the first `n_moving` move.
 
-    Negative samples are drawn from the `population`, which lists a node once for each that it stands for.
+    Negative samples are drawn from the `population`, and by default from all nodes.
     """
     n, d = start.shape
     now, before = aligned_zeros(n, padded(d)), aligned_zeros(n, padded(d))
     now[:, :d] = before[:, :d] = start
     links = frozen(graph.indptr, np.int64), frozen(graph.indices, np.int32), frozen(graph.data)
     population = np.arange(n) if population is None else population
-    rng = np.random.default_rng(0)
-    for step in range(steps):
+    rng = np.random.default_rng(span[0] if span else 0)
+    for step in range(*span or (steps,)):
         pool = now[population[rng.integers(len(population), size=POOL)]]
         move = partial(_move, *links, now, pool, 1 - 0.9 * step / steps, step, before)
         on_threads(move, spans(n_moving or n, 8192), threads)

@@ -1,7 +1,7 @@
 """node2vec on a large graph, from coarse to fine, so that nearly all of the work is in tasks that stand alone.
 
-A contracted graph is walked, trained and smoothed first, which fixes the layout of the whole. Each region is then
-walked, trained and smoothed at full detail, in a graph where the rest of the world stays contracted.
+A contracted graph is walked and trained first, which fixes the layout of the whole. Each region is then walked and
+trained at full detail, in a graph where the rest of the world stays contracted. Smoothing goes by regions too.
 """
 
 from dataclasses import dataclass, replace
@@ -31,10 +31,8 @@ MAX_WHOLE = 100_000
 MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
 #: The shares of the walks that the supernodes take, and the regions, which start near their answer.
 COARSE_WALK_SHARE, WALK_SHARE = 0.5, 0.1
-#: The share of the steps of smoothing that come once the regions know each other's nodes.
-SEAM_SHARE = 1 / 3
-#: A region's nodes start this share as far from their supernode as they lay before smoothing drew things together.
-DETAIL = 0.5
+#: Steps of smoothing after which the regions learn where each other's nodes have moved.
+STEPS_PER_ROUND = 15
 
 
 def graph_vectors(
@@ -48,11 +46,10 @@ def graph_vectors(
     job.on_graph(graph, settings)
     training = Training.of(settings, graph.shape[0], dimensions)
     coarse = job.step(coarsen, graph, points)
-    layout = job.step(lay_out_supernodes, coarse, training, smoothing, d)
+    layout = job.step(lay_out_supernodes, coarse, training, d if smoothing else None)
     pieces = job.step(cut_into_regions, graph, points, coarse, layout)
-    last_steps = int(SEAM_SHARE * smoothing)
-    vectors = job.step(train_regions, pieces, coarse, layout, training, smoothing - last_steps)
-    return job.step(smooth_seams, pieces, vectors, last_steps) if last_steps else vectors
+    vectors = job.step(train_regions, pieces, coarse, layout, training)
+    return job.step(smooth_regions, pieces, vectors, smoothing) if smoothing else vectors
 
 
 def trains_by_regions(graph: Graph, settings: Settings) -> bool:
@@ -114,35 +111,33 @@ def _contracted_panel(graph: Graph, supernodes: np.ndarray, number: int) -> sp.c
 class CoarseLayout(Value):
     #: Skip-gram's input and output vectors, shape (2, supernodes, dimensions).
     weights: np.ndarray
-    #: The supernodes' final vectors.
-    positions: np.ndarray
-    #: With smoothing, what a difference in components and in skip-gram's vectors adds to a position.
-    from_linear: np.ndarray
-    from_graph: np.ndarray
     regions: np.ndarray
+    #: If smoothing follows, it starts from `components @ from_linear + vectors @ from_graph`.
+    from_linear: np.ndarray | None = None
+    from_graph: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        return self.weights.shape[2] if self.from_graph is None else self.from_graph.shape[1]
 
 
-@step(version=1)
-def lay_out_supernodes(work: Work, coarse: CoarseGraph, training: Training, smoothing: int, d: int) -> CoarseLayout:
+@step(version=2)
+def lay_out_supernodes(work: Work, coarse: CoarseGraph, training: Training, d: int | None) -> CoarseLayout:
+    """With `d`, it also finds the axes of the layout from which smoothing starts."""
     m = len(coarse.sizes)
     weights = _trained(coarse.links, m, _with_share(training, m, COARSE_WALK_SHARE), work.threads)
-    positions, from_linear, from_graph = weights[0], np.zeros((0, d)), np.zeros((0, d))
-    if smoothing:
-        from_linear, from_graph, mean = joint_axes(coarse.components, weights[0], START_GRAPH_WEIGHT, d)
-        start = coarse.components @ from_linear + weights[0] @ from_graph - mean
-        scale = START_SPREAD / spread(start)
-        positions = smoothed(scale * start, coarse.links, smoothing, work.threads, population=coarse.supernodes)
-        from_linear, from_graph = DETAIL * scale * from_linear, DETAIL * scale * from_graph
-    region_of = regions(positions.astype(np.float64), coarse.sizes, REGION_NODES)
-    return CoarseLayout(weights, np.ascontiguousarray(positions), from_linear, from_graph, region_of)
+    from_linear, from_graph, _ = joint_axes(coarse.components, weights[0], START_GRAPH_WEIGHT, d or training.dimensions)
+    positions = coarse.components @ from_linear + weights[0] @ from_graph
+    region_of = regions(positions, coarse.sizes, REGION_NODES)
+    return CoarseLayout(weights, region_of, from_linear, from_graph) if d else CoarseLayout(weights, region_of)
 
 
 @lay_out_supernodes.estimated_by
-def _(coarse: CoarseGraph, training: Training, smoothing: int, d: int) -> Estimate[CoarseLayout]:
+def _(coarse: CoarseGraph, training: Training, d: int | None) -> Estimate[CoarseLayout]:
     (m, width), dimensions = coarse.components.shape, training.dimensions
-    positions = sketch(m, d if smoothing else dimensions)
-    result = CoarseLayout(sketch(2, m, dimensions), positions, sketch(width, d), sketch(dimensions, d), sketch(m))
+    axes = (sketch(width, d), sketch(dimensions, d)) if d else ()
     tokens = len(_with_share(training, m, COARSE_WALK_SHARE).walks) * training.walks.walker.length
+    result = CoarseLayout(sketch(2, m, dimensions), sketch(m), *axes)
     return Estimate(result, _training_bytes(m, 100 * m, training), seconds=tokens * (dimensions + 8) / 2e8)
 
 
@@ -172,19 +167,24 @@ def cut_into_regions(
 @cut_into_regions.estimated_by
 def _(graph: Graph, points: Components, coarse: CoarseGraph, layout: CoarseLayout) -> Estimate[RegionPieces]:
     n, count = graph.shape[0], -(-graph.shape[0] // REGION_NODES)
-    nbytes = graph.parts.nbytes + n * (4 * layout.from_linear.shape[1] + 8)
+    nbytes = graph.parts.nbytes + n * (4 * layout.width + 8)
     pieces = tuple(Parts.sketch(nbytes / count, graph.parts.count, indices=graph.nnz // count) for _ in range(count))
     per_task = (2 * nbytes + 12 * n * points.shape[1]) / graph.parts.count
     return Estimate(RegionPieces(pieces), memory_per_task=per_task, read_per_task=per_task, seconds=graph.nnz / 3e7)
 
 
 def _cut_panel(
-    graph: Graph, points: Components, region_of: np.ndarray, from_linear: np.ndarray, pieces: list[Parts], number: int
+    graph: Graph,
+    points: Components,
+    region_of: np.ndarray,
+    from_linear: np.ndarray | None,
+    pieces: list[Parts],
+    number: int,
 ) -> list[dict[str, tuple[int, int]]]:
     assert graph.nodes is not None
     start, stop = graph.parts.bounds("ends")[number : number + 2]
     links, linear = graph.panel(number), np.zeros((stop - start, 0), np.float32)
-    if len(from_linear):
+    if from_linear is not None:
         linear = points.of_rows(graph.nodes.rows[start:stop]) @ from_linear.astype(np.float32)
 
     def piece(region: int, _: int) -> Arrays:
@@ -194,13 +194,13 @@ def _cut_panel(
     return [keep_part(parts, partial(piece, region), number) for region, parts in enumerate(pieces)]
 
 
-@step(version=1)
+@step(version=2)
 def train_regions(
-    work: Work, cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training, smoothing: int
+    work: Work, cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training
 ) -> Vectors:
-    train = partial(_train_region, cut, coarse.supernodes, layout, training, smoothing)
+    train = partial(_train_region, cut, coarse.supernodes, layout, training)
     parts = work.fill("scratch/vectors", train, range(len(cut.pieces)), "Walking and training", on_actors=True)
-    return _in_node_order(parts, layout.positions.shape[1])
+    return _in_node_order(parts, layout.width)
 
 
 def _in_node_order(parts: Parts, d: int) -> Vectors:
@@ -211,22 +211,20 @@ def _in_node_order(parts: Parts, d: int) -> Vectors:
 
 
 @train_regions.estimated_by
-def _(
-    cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training, smoothing: int
-) -> Estimate[Vectors]:
-    n, table = len(coarse.supernodes), sketch(len(coarse.supernodes), layout.positions.shape[1])
+def _(cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training) -> Estimate[Vectors]:
+    n, table = len(coarse.supernodes), sketch(len(coarse.supernodes), layout.width)
     links = 2 * sum(cut.pieces[0].lengths["indices"])
     tokens = len(_with_share(training, n, WALK_SHARE).walks) * training.walks.walker.length
     return Estimate(
         Vectors(table),
         memory_per_task=_training_bytes(REGION_NODES + MAX_SUPERNODES, links, training) + 30 * links + 8 * n,
         scratch=table.nbytes + 8 * n,
-        seconds=tokens * (training.dimensions + 8) / 2e8 + n * smoothing * 2e-7,
+        seconds=tokens * (training.dimensions + 8) / 2e8,
     )
 
 
 def _train_region(
-    cut: RegionPieces, supernode_of: np.ndarray, layout: CoarseLayout, training: Training, smoothing: int, region: int
+    cut: RegionPieces, supernode_of: np.ndarray, layout: CoarseLayout, training: Training, region: int
 ) -> Arrays:
     nodes, linear, own_links = cut.region(region, len(supernode_of))
     # The region's nodes come first. Any other node is stood for by its supernode.
@@ -241,33 +239,35 @@ def _train_region(
     masses = np.r_[np.ones(n), np.bincount(supernode_of)[outside]]
     with serial_blas():
         share = _with_share(training, n, WALK_SHARE, seed=training.walks.walker.seed + 1 + region)
-        vectors = _trained(links, n, share, 1, layout.weights[:, supernodes], masses)[0]
-        if smoothing:
-            start, own = layout.positions[supernodes], supernodes[:n]
-            detail = linear + vectors[:n] @ layout.from_graph
-            start[:n] += detail - _sums(detail, own, len(layout.regions))[own] / np.bincount(own)[own, None]
-            vectors = smoothed(start, links, smoothing, 1, population=place, n_moving=n)
-    return {"nodes": nodes, "vectors": np.ascontiguousarray(vectors[:n])}
+        vectors = _trained(links, n, share, 1, layout.weights[:, supernodes], masses)[0, :n]
+        if layout.from_graph is not None:
+            vectors = linear + vectors @ layout.from_graph
+    return {"nodes": nodes, "vectors": vectors.astype(np.float32)}
 
 
 @step(version=1)
-def smooth_seams(work: Work, cut: RegionPieces, vectors: Vectors, steps: int) -> Vectors:
-    """Each region is smoothed again, now among the nodes of the others, which hold still."""
-    smooth_region = partial(_smooth_region, cut, vectors.table, steps)
-    parts = work.fill("scratch/vectors", smooth_region, range(len(cut.pieces)), "Smoothing")
-    return _in_node_order(parts, vectors.table.shape[1])
+def smooth_regions(work: Work, cut: RegionPieces, vectors: Vectors, steps: int) -> Vectors:
+    """In each round, a region's nodes move among the other regions' nodes, which hold still."""
+    vectors = Vectors(
+        vectors.table * np.float32(START_SPREAD / spread(vectors.table[:: 1 + len(vectors.table) // 2**16]))
+    )
+    for span in spans(steps, STEPS_PER_ROUND):
+        move = partial(_smooth_region, cut, vectors.table, steps, span)
+        parts = work.fill(f"scratch/vectors-{span[0]}", move, range(len(cut.pieces)), "Smoothing")
+        vectors = _in_node_order(parts, vectors.table.shape[1])
+    return vectors
 
 
-@smooth_seams.estimated_by
+@smooth_regions.estimated_by
 def _(cut: RegionPieces, vectors: Vectors, steps: int) -> Estimate[Vectors]:
     (n, d), links = vectors.table.shape, 2 * sum(cut.pieces[0].lengths["indices"])
     per_task = 32 * links + 4 * REGION_NODES * 12 * padded(d) + 6 * n
-    return Estimate(Vectors(sketch(n, d)), 0, per_task, scratch=n * (4 * d + 8), seconds=n * steps * 4e-7)
+    return Estimate(Vectors(sketch(n, d)), 4 * n * d, per_task, scratch=2 * n * (4 * d + 8), seconds=n * steps * 4e-7)
 
 
-def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, region: int) -> Arrays:
+def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, span: tuple[int, int], region: int) -> Arrays:
     nodes, _, links = cut.region(region, len(table))
-    negatives = np.random.default_rng(region).integers(len(table), size=REGION_NODES)
+    negatives = np.random.default_rng([span[0], region]).integers(len(table), size=REGION_NODES)
     is_halo = np.zeros(len(table), bool)
     is_halo[links.indices] = is_halo[negatives] = True
     is_halo[nodes] = False
@@ -275,7 +275,7 @@ def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, region: int
     place = np.empty(len(table), np.int32)
     place[present] = np.arange(len(present))
     links = sp.csr_array((links.data, place[links.indices], links.indptr), shape=(len(nodes), len(present)))
-    moved = smoothed(table[present], links, steps, 1, population=place[negatives], n_moving=len(nodes))
+    moved = smoothed(table[present], links, steps, 1, population=place[negatives], n_moving=len(nodes), span=span)
     return {"nodes": nodes, "vectors": np.ascontiguousarray(moved[: len(nodes)])}
 
 
