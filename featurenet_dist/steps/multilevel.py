@@ -40,6 +40,9 @@ def graph_vectors(
 ) -> Vectors:
     """Each node's skip-gram vector, smoothed over the graph if `smoothing` asks for any steps."""
     d = settings.n_components
+    if settings.graph_weight == 0:  # the blend would multiply them by zero
+        job.on_graph(graph, settings)
+        return job.step(zero_vectors, graph.shape[0], dimensions)
     if not trains_by_regions(graph, settings):
         vectors = node2vec(job, graph, settings, dimensions)
         return job.step(smooth, vectors, graph, points, smoothing, d) if smoothing else vectors
@@ -50,6 +53,16 @@ def graph_vectors(
     pieces = job.step(cut_into_regions, graph, points, coarse, layout)
     vectors = job.step(train_regions, pieces, coarse, layout, training)
     return job.step(smooth_regions, pieces, vectors, smoothing) if smoothing else vectors
+
+
+@step(version=1)
+def zero_vectors(work: Work, n_nodes: int, dimensions: int) -> Vectors:
+    return Vectors(np.zeros((n_nodes, dimensions), np.float32))
+
+
+@zero_vectors.estimated_by
+def _(n_nodes: int, dimensions: int) -> Estimate[Vectors]:
+    return Estimate(Vectors(sketch(n_nodes, dimensions)))
 
 
 def trains_by_regions(graph: Graph, settings: Settings) -> bool:

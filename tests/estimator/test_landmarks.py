@@ -13,6 +13,7 @@ from featurenet_dist.graph.coarsening import coarsened
 from featurenet_dist.job import Job
 from featurenet_dist.rows import as_rows
 from featurenet_dist.steps import landmarks, multilevel
+from featurenet_dist.supervision import Target
 
 QUICK = {"n_walks": 2, "walk_length": 30, "smoothing": 20, "graph_weight": 2}
 pytestmark = pytest.mark.filterwarnings("ignore::featurenet_dist.errors.DataWarning")
@@ -80,7 +81,7 @@ def test_a_rare_cluster_gets_more_than_its_share_of_landmarks(monkeypatch):
 def test_few_labels_are_all_landmarks():
     X, y = blobs()
     partly = np.where(np.arange(len(y)) % 150 == 0, y, np.nan)
-    assert landmarks.labelled_quota(np.where(np.isnan(partly), -1, y)).tolist() == list(range(0, 6000, 150))
+    assert landmarks.labelled_quota(Target.of_labels(partly, None)).tolist() == list(range(0, 6000, 150))
     assert neighbour_scores(SupervisedFeatureNet(7, **QUICK).fit_transform(X, partly), y)[1] > 0.98
 
 

@@ -56,8 +56,10 @@ def test_an_unfinished_run_is_trained_without_its_data(runs, tmp_path, name):
     model = load(run)
     assert np.array_equal(model.graph_.toarray(), runs[f"{name}_graph"])
     assert model.settings_.q == (2 if name == "paper" else 1)
-    # Processors of another kind round otherwise, which training spreads.
-    assert np.corrcoef(pdist(model.embedding_), pdist(runs[f"{name}_embedding"]))[0, 1] > 0.9
+    if name == "precomputed":  # its features are skip-gram's alone, and only the paper's recipe keeps that trainer
+        assert np.array_equal(model.embedding_, FeatureNet(**model.get_params()).fit_transform(runs["W"]))
+    else:  # processors of another kind round otherwise, which training spreads
+        assert np.corrcoef(pdist(model.embedding_), pdist(runs[f"{name}_embedding"]))[0, 1] > 0.9
     assert main(["train", str(run), "--quiet", "--p", "2"]) == 0
 
 
