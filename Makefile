@@ -27,6 +27,7 @@ docs: $(VENV)/.tools
 
 # Those two variables would hold OpenBLAS to an older kernel.
 benchmark: $(VENV)/.tools peers
+	$(INSTALL) --python $(BIN)/python harmonypy lightgbm
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(BENCHMARKS)
 
 peers: $(BIN)/uv

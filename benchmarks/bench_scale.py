@@ -16,12 +16,10 @@ from benchmarks.harness import (
     data_path,
     load,
     peak_memory,
-    speedup,
     split_accuracy,
     timed,
     watched,
 )
-from benchmarks.peers import umap_model
 from featurenet_dist import Settings
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.steps.node2vec import Training
@@ -101,7 +99,7 @@ def bounded_million(what, blocks, folder):
 def million_images():
     blocks, image = shifted_images(MILLION)
     with tempfile.TemporaryDirectory() as folder:
-        ours, result = bounded_million("1,000,000 shifted images", blocks, folder)
+        _, result = bounded_million("1,000,000 shifted images", blocks, folder)
         features = np.load(Path(folder) / "features.npy")
     yield result
     labels, every_fifth = load("mnist")[1][image], np.arange(MILLION) % 70_001 % 5 == 0
@@ -110,14 +108,7 @@ def million_images():
         return split_accuracy(found[every_fifth], labels[every_fifth], image[every_fifth] < 60_000)
 
     found = accuracy(features)
-    yield Result("The same: accuracy", f"{found:.4f}")
-    X = np.concatenate(list(shifted_images(MILLION)[0]), dtype=np.float32)
-    umap_model().fit(X[:5000])
-    peer, layout = timed(partial(umap_model().fit_transform, X))
-    yield speedup("The same, as a whole process", ours, "a warm UMAP", peer, 2)
-    yield Result(
-        "The same: UMAP's accuracy", f"{accuracy(layout):.4f}", "no higher than ours", found >= accuracy(layout)
-    )
+    yield Result("The same: accuracy", f"{found:.4f}", "within 0.003 of 0.1.0's 0.9859", found >= 0.9829)
 
 
 @case

@@ -113,13 +113,6 @@ def refuse_fitted_column(wanted: str | None, data: "Dataset", fitted_columns: Se
         )
 
 
-def groups_to_use(dataset: "Dataset", ignore: bool) -> Any:
-    """A number for each row, equal for those of one group or name and for copies. None if all stand alone."""
-    from featurenet_dist.related import related_rows
-
-    return None if ignore else related_rows(dataset.X, dataset.row_names, dataset.groups)
-
-
 def read_design(args: argparse.Namespace, data: "Dataset", seed: int) -> "Design":
     from featurenet_dist.evaluation.design import PAPER_C, Design
 
