@@ -33,6 +33,8 @@ MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
 COARSE_WALK_SHARE, WALK_SHARE = 0.5, 0.1
 #: Steps of smoothing after which the regions learn where each other's nodes have moved.
 STEPS_PER_ROUND = 15
+#: The nodes, from all regions, that a region draws its negative samples from in a round.
+NEGATIVE_NODES = 16_000
 
 
 def graph_vectors(
@@ -280,7 +282,7 @@ def _(cut: RegionPieces, vectors: Vectors, steps: int) -> Estimate[Vectors]:
 
 def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, span: tuple[int, int], region: int) -> Arrays:
     nodes, _, links = cut.region(region, len(table))
-    negatives = np.random.default_rng([span[0], region]).integers(len(table), size=REGION_NODES)
+    negatives = np.random.default_rng([span[0], region]).integers(len(table), size=NEGATIVE_NODES)
     is_halo = np.zeros(len(table), bool)
     is_halo[links.indices] = is_halo[negatives] = True
     is_halo[nodes] = False
