@@ -226,7 +226,7 @@ class FeatureNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """
         features, unfamiliar = self._place(X, batch)
         if unfamiliar.any():
-            warnings.warn(describe_unfamiliar(unfamiliar, row_names_of(X)), DataWarning, stacklevel=3)
+            warnings.warn(describe_unfamiliar(unfamiliar, row_names_of(X)), DataWarning, stacklevel=4)
         return features
 
     def inverse_transform(self, X: Any) -> np.ndarray:

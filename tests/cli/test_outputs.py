@@ -80,10 +80,10 @@ def test_printing_in_a_narrow_locale(featurenet, monkeypatch, encoding):
     monkeypatch.setattr(sys, "stdout", stream)
     assert main(["embed", "digits.csv", "-o", "特.csv"]) == 0
     with pytest.raises(SystemExit):
-        main(["tune", "--help"])
+        main(["graph", "--help"])
     printed = stream.buffer.getvalue().decode(encoding)
     assert "300 samples x 16 features to \\u7279.csv" in printed
-    assert "K, τ, p" in printed or "K, tau, p" in printed
+    assert "K-τ" in printed or "K-tau" in printed
 
 
 def test_the_synced_handle_may_write_as_windows_demands(featurenet, monkeypatch):

@@ -113,7 +113,7 @@ def test_rows_of_a_known_batch_and_a_whole_new_one_are_placed(tmp_path):
 @pytest.mark.parametrize("landmarks", [False, True])
 def test_rows_beyond_the_anchors_follow_them(monkeypatch, landmarks):
     if landmarks:
-        for module in ("recipes", "steps.landmarks"):
+        for module in ("recipes", "data"):
             monkeypatch.setattr(f"featurenet_dist.{module}.ALL_ROWS", 200)
     monkeypatch.setattr(joining, "MAX_ANCHORS", 240)
     X, classes, batch = study([[0, 1, 2]] * 3, rows=400)
