@@ -28,7 +28,7 @@ _one_stage_at_a_time = threading.Lock()
 
 def host_on_node(dask: DaskCluster, stage: Callable[[Engine], Result], memory: int) -> Result:
     """See `tasks.Engine.host`. If the node is lost, the stage starts again on another, from its checkpoint."""
-    packed = cloudpickle.dumps(stage)
+    packed = dask.sent(stage, f"training-{uuid.uuid4().hex}")
     for _ in range(MOST_ATTEMPTS):
         worker, node = choose_worker(dask.nodes(), memory)
         log.info("Training on %s.", node.host)
@@ -83,9 +83,9 @@ class _NodeEngine(ThreadEngine):
                 yield result
 
 
-def _run_stage(stage: bytes, node: Node, log_level: int) -> bytes:
+def _run_stage(stage: list[bytes], node: Node, log_level: int) -> bytes:
     with _one_stage_at_a_time, _messages_to_client(log_level):
-        return cloudpickle.dumps(cloudpickle.loads(stage)(_NodeEngine(node)))
+        return cloudpickle.dumps(cloudpickle.loads(b"".join(stage))(_NodeEngine(node)))
 
 
 @contextmanager
