@@ -10,12 +10,13 @@ from featurenet_dist.job import Job
 from featurenet_dist.model import Fit, Model
 from featurenet_dist.settings import Settings
 from featurenet_dist.steps.blend import fit_blend
+from featurenet_dist.steps.cohesion import measure_cohesion
 from featurenet_dist.steps.correlation import fit_interpolation, link_correlated, standardize, vectors_by_row
 from featurenet_dist.steps.extension import place_all_rows
 from featurenet_dist.steps.joining import joined_placer, joined_views, unstandardized
 from featurenet_dist.steps.landmarks import choose_landmarks, fit_pilot, labelled_quota
 from featurenet_dist.steps.multilevel import graph_vectors
-from featurenet_dist.steps.neighbors import build_index, find_neighbors, link_neighbors, measure_cohesion
+from featurenet_dist.steps.neighbors import build_index, find_neighbors, link_neighbors
 from featurenet_dist.steps.node2vec import node2vec
 from featurenet_dist.steps.nodes import among_rows, distinct_rows
 from featurenet_dist.steps.placing import DefaultPlacer, fit_familiarity, place_training_rows
@@ -49,7 +50,7 @@ def fit_default(job: Job, data: Data, settings: Settings, widest: LinkRule | Non
     index = job.step(build_index, points, nodes, rules.approximate)
     neighbors = job.step(find_neighbors, index, points, rules.n_neighbors(widest))
     graph = job.step(link_neighbors, neighbors, nodes, rules.links, by_rank=True, one_sided=rules.one_sided)
-    rules = replace(rules, cohesion=job.step(measure_cohesion, neighbors, nodes).share)
+    rules = replace(rules, cohesion=job.step(measure_cohesion, points, neighbors, nodes).share)
     chosen = rules.resolved(scaling.name, view.n_components)
     vectors = graph_vectors(job, graph, points, chosen, rules.dimensions(view.n_components), rules.smoothing)
     blend = job.step(fit_blend, vectors, view, points, neighbors, nodes, rules.blend)

@@ -13,6 +13,8 @@ from featurenet_dist.errors import InputError
 Block: TypeAlias = Any  # a 2-D NumPy array or a SciPy CSR array
 #: The class, and the fold, of a row without a label. Such rows are neither trained on nor scored.
 UNLABELLED = -1
+#: A data frame's values lie by column. A small one is reordered once, and not in each pass over its rows.
+MOST_BYTES_REORDERED = 2**25
 
 
 class Rows(ABC):
@@ -86,7 +88,7 @@ def unmasked(X: Any) -> Any:
 
 
 def as_rows(X: Any) -> Rows:
-    """Wrap a matrix without copying or loading it."""
+    """Wrap a matrix without loading it."""
     if isinstance(X, Rows):
         rows = X
     elif sp.issparse(X):
@@ -95,7 +97,8 @@ def as_rows(X: Any) -> Rows:
         array = X if hasattr(X, "chunks") else np.asarray(unmasked(X))
         if array.ndim != 2:
             raise InputError(f"Expected a 2-D matrix of samples × features, got shape {array.shape}. Reshape it.")
-        rows = ArrayRows(array)
+        is_small = isinstance(array, np.ndarray) and array.nbytes <= MOST_BYTES_REORDERED
+        rows = ArrayRows(np.ascontiguousarray(array) if is_small else array)
     if rows.dtype.kind not in "biuf":
         raise InputError(f"Expected real numbers, got values of type {rows.dtype}. Convert or leave out those columns.")
     return rows

@@ -64,8 +64,8 @@ def fetch(rows: Rows, wanted: np.ndarray) -> Iterator[Block]:
 
 
 def gather(rows: Rows, wanted: np.ndarray) -> Block:
-    """The `wanted` rows as one block. Dense ones are never held twice."""
-    if rows.sparse:
+    """The `wanted` rows as one block, which the caller must not change. Dense ones are never held twice."""
+    if rows.sparse or 0 < len(wanted) == len(rows) <= rows_holding(rows, VALUES_PER_READ):
         return stack(fetch(rows, wanted))
     gathered, done = np.empty((len(wanted), rows.shape[1]), rows.dtype), 0
     for group in fetch(rows, wanted):

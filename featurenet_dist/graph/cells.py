@@ -62,14 +62,14 @@ def _assign(
     """The cell of each point of a chunk, and the chunk's best candidates for the `tried` points."""
     points, lists = chunks[number]["points"], Shortlists.empty(len(tried), k)
     search_points(tried, np.arange(len(tried)), points, int(chunks.bounds("points")[number]), lists)
-    return _search(points, centres, 1, 1).nodes[:, 0], lists.best()
+    return search_on_threads(points, centres, 1, 1).nodes[:, 0], lists.best()
 
 
 def kmeans(points: np.ndarray, count: int, threads: int) -> np.ndarray:
     """At most `count` unit centres for unit `points`, which come in a random order."""
     centres, numbers = points[:count], np.arange(len(points))
     for _ in range(ITERATIONS):
-        cell = _search(points, centres, 1, threads).nodes[:, 0]
+        cell = search_on_threads(points, centres, 1, threads).nodes[:, 0]
         members = sp.csr_array((np.ones(len(points)), (cell, numbers)), shape=(len(centres), len(points)))
         centres = unit_rows(combine(members[np.diff(members.indptr) > 0], points))
     return centres
@@ -117,7 +117,7 @@ def _detours(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return distances - distances.min(axis=1, keepdims=True)
 
 
-def _search(queries: np.ndarray, points: np.ndarray, k: int, threads: int) -> Neighbours:
+def search_on_threads(queries: np.ndarray, points: np.ndarray, k: int, threads: int) -> Neighbours:
     def search(span: tuple[int, int]) -> Neighbours:
         return nearest({"points": queries[slice(*span)]}, [{"points": points}], k, points.shape[1])
 

@@ -7,9 +7,12 @@ import numpy as np
 
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.maths import summing_kernel
+from featurenet_dist.kernels.simd import LANES, count_below, element
 
 #: The values of a column whose ranks are kept. One of them is zero.
-N_KNOTS = 17
+N_KNOTS = LANES + 1
+#: The values that are kept from each end of a column.
+N_EXTREMES = 3
 LOG_2 = float(np.log(2))
 
 
@@ -20,7 +23,7 @@ def _columns_of(row: int, indptr: np.ndarray, columns: np.ndarray) -> np.ndarray
 
 @kernel(forceinline=True)
 def _fenced(value: float, fences: np.ndarray, column: int) -> float:
-    return min(max(value, fences[column, 0]), fences[column, 1])
+    return min(max(value, element(fences, 2 * column)), element(fences, 2 * column + 1))
 
 
 @kernel(forceinline=True)
@@ -36,25 +39,19 @@ def _arcsinh(x: float) -> float:
     return np.copysign(np.int32(doublings) * LOG_2 + 2 * s * series, x)
 
 
-@kernel(forceinline=True)
-def _keep_if_highest(value: float, highest: np.ndarray, column: int) -> None:
-    place = highest.shape[1] - 1
-    if value > highest[column, place]:
-        while place > 0 and value > highest[column, place - 1]:
-            highest[column, place] = highest[column, place - 1]
-            place -= 1
-        highest[column, place] = value
-
-
 @kernel
 def track_extremes(
-    values: np.ndarray, indptr: np.ndarray, columns: np.ndarray, highest: np.ndarray, negated_lowest: np.ndarray
+    values: np.ndarray, indptr: np.ndarray, columns: np.ndarray, highest: np.ndarray, lowest: np.ndarray
 ) -> None:
-    """Update each column's few highest values and its few lowest, both with the most extreme first."""
+    """Update each column's `N_EXTREMES` highest values and its lowest, both with the most extreme first."""
     for row in range(len(indptr) - 1):
-        for i, column in enumerate(_columns_of(row, indptr, columns)):
-            _keep_if_highest(values[indptr[row] + i], highest, column)
-            _keep_if_highest(-values[indptr[row] + i], negated_lowest, column)
+        start, where = indptr[row], _columns_of(row, indptr, columns)
+        for i in range(len(where)):
+            high = low = element(values, start + i)
+            column = np.uint64(where[i])
+            for place in range(N_EXTREMES):  # without branches, which few rows would mispredict
+                highest[column, place], high = max(highest[column, place], high), min(highest[column, place], high)
+                lowest[column, place], low = min(lowest[column, place], low), max(lowest[column, place], low)
 
 
 @kernel
@@ -64,10 +61,11 @@ def row_sizes(
     """Each row's sum of absolute values times `weights`, in which no term exceeds `cap` times their mean."""
     sizes, terms = np.zeros(len(indptr) - 1), np.empty(len(weights) + 1)
     for row in range(len(sizes)):
-        count = 0
-        for i, column in enumerate(_columns_of(row, indptr, columns)):
-            terms[count] = abs(values[indptr[row] + i]) * weights[column]
-            count += terms[count] != 0
+        start, where, count = indptr[row], _columns_of(row, indptr, columns), 0
+        for i in range(len(where)):
+            term = abs(element(values, start + i)) * element(weights, where[i])
+            terms[np.uint64(count)] = term
+            count += term != 0
         most, size = np.inf, np.inf
         for _ in range(100):
             before, size = size, _capped_sum(terms[:count], most)
@@ -117,13 +115,11 @@ def fill_knots(
 
 
 @kernel(forceinline=True)
-def _rank(value: float, knots: np.ndarray, ranks: np.ndarray, column: int) -> float:
-    """Without branches, whose outcome nothing could predict."""
-    value, below = min(max(value, knots[column, 0]), knots[column, N_KNOTS - 1]), 0
-    for k in range(1, N_KNOTS):
-        below += knots[column, k] < value
-    share = (value - knots[column, below]) / max(knots[column, below + 1] - knots[column, below], 1e-300)
-    return (1 - share) * ranks[column, below] + share * ranks[column, below + 1]
+def _rank(value: float, knots: np.ndarray, ranks: np.ndarray, below: int) -> float:
+    """Between the knot at the flat place `below` and the next."""
+    share = (value - element(knots, below)) / max(element(knots, below + 1) - element(knots, below), 1e-300)
+    share = min(max(share, 0.0), 1.0)
+    return (1 - share) * element(ranks, below) + share * element(ranks, below + 1)
 
 
 @kernel
@@ -143,21 +139,27 @@ def fill_views(
 
     `out` starts as zeros. Each row's `cut_off` is the sum of squares of what the fences took from its logarithms.
     """
-    places, own_ranks, logs = np.empty(len(units) + 1, np.int64), np.empty(len(units)), np.empty(len(units))
+    places, knots_below = np.empty(len(units) + 1, np.uint64), np.empty(len(units), np.int64)
+    held, own_units = np.empty(len(units)), np.empty(len(units))
+    own_ranks, logs = np.empty(len(units)), np.empty(len(units))
     for row in range(len(indptr) - 1):
-        start, where, count, squares = indptr[row], _columns_of(row, indptr, columns), 0, least_length**2
+        start, where, count, squares = np.uint64(indptr[row]), _columns_of(row, indptr, columns), 0, least_length**2
         for i in range(len(where)):
-            places[count] = i
-            count += values[start + i] != 0
+            places[np.uint64(count)] = i
+            count += element(values, indptr[row] + i) != 0
+        # Short loops, so that the processor overlaps many values.
         for k in range(count):
-            value, column = values[start + places[k]], where[places[k]]
-            held = _fenced(value, fences, column)
-            own_ranks[k], logs[k] = _rank(held, knots, ranks, column), held / units[column]
-            squares += own_ranks[k] ** 2
-            if held != value:
-                cut_off[row] += (_arcsinh(value / units[column]) - _arcsinh(logs[k])) ** 2
-        for k in range(count):  # a loop of its own, which is vectorised
-            logs[k] = _arcsinh(logs[k])
+            value, column = values[start + places[k]], np.int64(where[places[k]])
+            held[k] = fenced = _fenced(value, fences, column)
+            own_units[k] = unit = element(units, column)
+            knots_below[k] = column * N_KNOTS + max(count_below(knots, column * N_KNOTS, fenced) - 1, 0)
+            if fenced != value:
+                cut_off[row] += (_arcsinh(value / unit) - _arcsinh(fenced / unit)) ** 2
+        for k in range(count):
+            own_ranks[k] = rank = _rank(held[k], knots, ranks, knots_below[k])
+            squares += rank * rank
+        for k in range(count):
+            logs[k] = _arcsinh(held[k] / own_units[k])
         factor = 1 / np.sqrt(squares)
         for k in range(count):
             out[start + places[k], 0], out[start + places[k], 1] = own_ranks[k] * factor, logs[k]
@@ -183,8 +185,9 @@ def add_logs(values: np.ndarray, indptr: np.ndarray, columns: np.ndarray, logs: 
     # A logarithm for each value would cost most of the time, so the exponents are added and the rest multiplied.
     products = np.ones(len(logs))
     for row in range(len(indptr) - 1):
-        for i, column in enumerate(_columns_of(row, indptr, columns)):
-            size = abs(values[indptr[row] + i])
+        start, where = indptr[row], _columns_of(row, indptr, columns)
+        for i in range(len(where)):
+            size, column = abs(element(values, start + i)), np.uint64(where[i])
             counts[column] += 1.0 if size != 0 else 0.0
             bits = np.float64(size if size != 0 else 1.0).view(np.int64)
             doublings = (bits >> 52) - 1023

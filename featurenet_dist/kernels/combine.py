@@ -10,9 +10,12 @@ import scipy.sparse as sp
 
 from featurenet_dist.kernels.jit import kernel
 from featurenet_dist.kernels.parallel import frozen, on_threads
+from featurenet_dist.kernels.simd import element
 from featurenet_dist.tasks import spans
 
 ROWS_PER_TASK = 4096
+#: Values of the table that stay in the cache while all the lines of dense weights pass over them.
+TILE_VALUES = 2**15
 
 
 def combine(weights: Any, table: np.ndarray, threads: int = 1, dtype: type = np.float64) -> np.ndarray:
@@ -47,16 +50,26 @@ def _sums(weights: np.ndarray, rows: np.ndarray, indptr: np.ndarray, table: np.n
 @kernel
 def _add_rows(weights: np.ndarray, rows: np.ndarray, indptr: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     """`rows` names each weight's row of the table, or lists them just once if every line uses them all."""
-    longest = np.max(indptr[1:] - indptr[:-1])
-    factors, sources = np.zeros(longest + 4), np.zeros(longest + 4, np.uint32)
-    for line in range(len(out)):
-        count, first = 0, 0 if len(rows) < len(weights) else indptr[line]
-        for i in range(indptr[line + 1] - indptr[line]):
-            factors[count], sources[count] = weights[indptr[line] + i], rows[first + i]
-            count += factors[count] != 0
-        factors[count : count + 4], sources[count : count + 4] = 0, 0
-        for i in range(0, count, 4):
-            a, b, c, e = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
-            u, v, w, x = sources[i], sources[i + 1], sources[i + 2], sources[i + 3]
-            for k in range(table.shape[1]):
-                out[line, k] = out[line, k] + a * table[u, k] + b * table[v, k] + c * table[w, k] + e * table[x, k]
+    is_dense, longest = len(rows) < len(weights), np.max(indptr[1:] - indptr[:-1])
+    tile = max(1, TILE_VALUES // max(table.shape[1], 1) if is_dense else longest)
+    factors, sources = np.zeros(tile + 8), np.zeros(tile + 8, np.uint32)
+    for begin in range(0, longest, tile):
+        for line in range(len(out)):
+            start, count = indptr[line], 0
+            first = 0 if is_dense else start
+            for i in range(begin, min(begin + tile, indptr[line + 1] - start)):
+                factor = element(weights, start + i)
+                factors[np.uint64(count)], sources[np.uint64(count)] = factor, element(rows, first + i)
+                count += factor != 0
+            factors[count : count + 8], sources[count : count + 8] = 0, 0
+            for i in range(0, count, 8):
+                _add_eight(factors[i:], sources[i:], table, out[line])
+
+
+@kernel(forceinline=True)
+def _add_eight(factors: np.ndarray, sources: np.ndarray, table: np.ndarray, sums: np.ndarray) -> None:
+    f = factors[0], factors[1], factors[2], factors[3], factors[4], factors[5], factors[6], factors[7]
+    s = sources[0], sources[1], sources[2], sources[3], sources[4], sources[5], sources[6], sources[7]
+    for k in range(len(sums)):
+        total = sums[k] + f[0] * table[s[0], k] + f[1] * table[s[1], k] + f[2] * table[s[2], k] + f[3] * table[s[3], k]
+        sums[k] = total + f[4] * table[s[4], k] + f[5] * table[s[5], k] + f[6] * table[s[6], k] + f[7] * table[s[7], k]

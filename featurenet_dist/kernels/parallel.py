@@ -1,7 +1,9 @@
 """Threads for kernels that write into memory which the caller holds, and arrays that are safe to share."""
 
+import operator
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,10 @@ def on_threads(task: Callable[[Item], Result], items: Sequence[Item], threads: i
         return [task(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(task, items))
+
+
+def side_by_side(threads: int, *tasks: Callable[[], Any]) -> list[Any]:
+    return on_threads(operator.call, tasks, threads)
 
 
 def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:

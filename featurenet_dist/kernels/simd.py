@@ -179,6 +179,20 @@ def above(typer: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def count_below(typer: Any, array: Any, offset: Any, value: Any) -> Any:
+    """How many of the sixteen float64 from `offset` are under `value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        doubles, pointer = ir.VectorType(ir.DoubleType(), LANES), element_pointer(context, builder, signature, args)
+        values = builder.load(builder.bitcast(pointer, doubles.as_pointer()), align=8)
+        first = builder.insert_element(ir.Constant(doubles, None), args[2], _INT(0))
+        are_below = builder.fcmp_ordered("<", values, _shuffle(builder, first, first, [0] * LANES))
+        return builder.ctpop(builder.zext(builder.bitcast(are_below, ir.IntType(LANES)), ir.IntType(64)))
+
+    return (types.int64(array, offset, types.float64), emit) if array.dtype == types.float64 else None
+
+
+@intrinsic
 def lowest_lane(typer: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
 

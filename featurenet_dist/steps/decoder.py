@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from featurenet_dist.graph.blocks import canonical, gather, reading_bytes, rows_holding, sample_of
 from featurenet_dist.job import Estimate, Work, step
+from featurenet_dist.kernels.parallel import on_threads
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.steps.eigen import leading_eigenvectors
 from featurenet_dist.tasks import spans
@@ -69,7 +70,7 @@ def fit_decoder(work: Work, rows: Rows, features: Partitioned) -> Decoder:
 
     block = work.take(partial(gather, rows), wanted)
     strips = [(0, rows.shape[1])] if rows.sparse else spans(rows.shape[1], VALUES_AT_ONCE // len(own) + 1)
-    fitted = [_regress(terms, canonical(block[:, start:stop])) for start, stop in strips]
+    fitted = on_threads(lambda strip: _regress(terms, canonical(block[:, slice(*strip)])), strips, min(work.threads, 2))
     weights, means, deviations = (np.concatenate(pieces, axis=-1) for pieces in zip(*fitted, strict=True))
     return Decoder(
         landmarks, width, input_means, mixing * _shrinkage(weights, deviations, len(own)), weights, means, deviations
@@ -86,7 +87,7 @@ def _(rows: Rows, features: Partitioned) -> Estimate[Decoder]:
         sketch(n_landmarks, d), 1, sketch(terms), sketch(terms, terms), weights, each_column, each_column[:]
     )
     sample = 40 * values + 3 * weights.nbytes if rows.sparse else rows.dtype.itemsize * values + weights.nbytes
-    memory = sample + reading_bytes(rows) + 40 * n * terms + 8 * len(rows) + 24 * VALUES_AT_ONCE
+    memory = sample + reading_bytes(rows) + 40 * n * terms + 8 * len(rows) + 32 * VALUES_AT_ONCE
     return Estimate(result, memory, seconds=values * terms / 1e10)
 
 

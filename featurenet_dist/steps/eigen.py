@@ -22,9 +22,9 @@ def leading_scores(matrix: Block, centre: np.ndarray, count: int, threads: int) 
         if min(matrix.shape) > GRAM_RATIO * (count + OVERSAMPLING):
             scores, variances = _iterate(matrix, np.zeros_like(centre, matrix.dtype), count, threads)
         elif matrix.shape[0] <= matrix.shape[1]:
-            scores, variances = leading_eigenvectors(matrix @ matrix.T, count)
+            scores, variances = leading_eigenvectors(_gram(matrix.T, threads), count)
         else:
-            axes, variances = leading_eigenvectors(matrix.T @ matrix, count)
+            axes, variances = leading_eigenvectors(_gram(matrix, threads), count)
             scores = matrix @ axes.astype(matrix.dtype)
     resolved = variances > variances[0] * np.finfo(matrix.dtype).eps * 256
     scores = scores[:, resolved].astype(np.float64)
@@ -34,6 +34,11 @@ def leading_scores(matrix: Block, centre: np.ndarray, count: int, threads: int) 
 def leading_eigenvectors(symmetric: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(symmetric.astype(np.float64))
     return vectors[:, : -count - 1 : -1], values[: -count - 1 : -1]
+
+
+def _gram(tall: np.ndarray, threads: int) -> np.ndarray:
+    halves = np.array_split(tall, 2 if tall.size > MIN_STRIP_VALUES else 1)
+    return np.sum(on_threads(lambda half: half.T @ half, halves, threads), axis=0)
 
 
 def _iterate(matrix: Block, centre: np.ndarray, count: int, threads: int) -> tuple[np.ndarray, np.ndarray]:

@@ -121,8 +121,8 @@ class JoinedView(View):
 
 
 def unstandardized(rule: ViewRule) -> ViewRule:
-    """Batches differ most in the quiet columns, so those are not turned up."""
-    return replace(rule, standardization=0.0)
+    """Batches differ most in the quiet columns, so those are not turned up. The matching judges the noise itself."""
+    return replace(rule, standardization=0.0, noise_share=0.0)
 
 
 def joined_views(job: Job, data: Data, view: View) -> tuple[View, View]:

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import numpy as np
 
-from featurenet_dist.graph.blocks import sample_of
 from featurenet_dist.graph.cells import RECALL_SAMPLE, SAMPLE_PER_CELL, Cells, find_cells
 from featurenet_dist.graph.census import Nodes
 from featurenet_dist.graph.graph import Graph, graph_part
@@ -19,7 +18,6 @@ from featurenet_dist.progress import log
 from featurenet_dist.tasks import Arrays, spans
 from featurenet_dist.values import Parts, Value, sketch
 
-COHESION_SAMPLE, COHESION_NEIGHBOURS = 1024, 8
 INDEXED_AT_ONCE = 2**15
 #: One core's rates, which serve only the estimates of time.
 PRODUCTS_PER_SECOND, LINKS_PER_SECOND = 3e10, 1e7
@@ -69,13 +67,6 @@ class NeighborLists(Value):
     @property
     def part_bytes(self) -> float:
         return self.parts.nbytes / self.parts.count
-
-
-@dataclass(frozen=True)
-class Cohesion(Value):
-    """How far a node's neighbours are each other's too: 0 by chance, 1 in cliques."""
-
-    share: float
 
 
 @step(version=1)
@@ -184,19 +175,3 @@ def _chosen_links(
 
 def _linked_panel(chosen: Parts, panels: list[tuple[int, int]], one_sided: float, number: int) -> Arrays:
     return graph_part(to_weights(both_ways(chosen, panels, number, one_sided)))
-
-
-@step(version=1)
-def measure_cohesion(work: Work, lists: NeighborLists, nodes: Nodes) -> Cohesion:
-    if len(nodes) <= COHESION_NEIGHBOURS + 1:
-        return Cohesion(1.0)
-    others = lists.of_nodes(nodes, COHESION_NEIGHBOURS + 1).nodes[:, 1:]
-    own = others[sample_of(np.arange(len(nodes)), COHESION_SAMPLE)]
-    shared = (others[own][..., None] == own[:, None, None]).any(axis=-1).mean()
-    chance = COHESION_NEIGHBOURS / len(nodes)
-    return Cohesion(float((shared - chance) / (1 - chance)))
-
-
-@measure_cohesion.estimated_by
-def _(lists: NeighborLists, nodes: Nodes) -> Estimate[Cohesion]:
-    return Estimate(Cohesion(1.0), memory=96 * len(nodes) + 10**6, read_per_task=lists.part_bytes, tasks=1)

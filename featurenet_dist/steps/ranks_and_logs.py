@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -20,11 +21,11 @@ from featurenet_dist.graph.blocks import (
 )
 from featurenet_dist.graph.census import Nodes
 from featurenet_dist.job import Estimate, Work, step
-from featurenet_dist.kernels.columns import N_KNOTS, fill_knots, fill_views, track_extremes
-from featurenet_dist.kernels.parallel import frozen
+from featurenet_dist.kernels.columns import N_EXTREMES, N_KNOTS, fill_knots, fill_views, track_extremes
+from featurenet_dist.kernels.parallel import frozen, side_by_side
 from featurenet_dist.rows import Block, Rows
 from featurenet_dist.steps.depth import Depth, fit_depth, usual_values
-from featurenet_dist.steps.rules import ramp
+from featurenet_dist.steps.rules import log_ramp, ramp
 from featurenet_dist.steps.sample import SMALL_VALUES
 from featurenet_dist.steps.scaling import Scaling, evening_scales, require_variation, sample_size
 from featurenet_dist.values import sketch
@@ -32,7 +33,7 @@ from featurenet_dist.values import sketch
 #: All but the fences are read off a part of the sample that holds about this many values.
 GLIMPSE_VALUES, MIN_GLIMPSE_ROWS = 2**22, 16
 #: A column's range leaves out this many values at each end, and one for each so many rows where those are few.
-WILD_VALUES, ROWS_PER_WILD_VALUE = 2, 25
+WILD_VALUES, ROWS_PER_WILD_VALUE = N_EXTREMES - 1, 25
 #: The fences stand this share of the range outside it.
 FENCE_MARGIN = 0.5
 #: Ranks are divided by their row's length, but never by less than this: a few columns have no common level to remove.
@@ -107,7 +108,7 @@ def fit_scaling(work: Work, rows: Rows, nodes: Nodes, given: str, metric: str) -
         return Scaling("ranks")
     if given != "auto":
         return Scaling(given, sparsity=1.0 if given == "counts" else 0.0)
-    return fit_ranks_and_logs(rows, sample_of(nodes.rows, sample_size(rows)))
+    return fit_ranks_and_logs(rows, sample_of(nodes.rows, sample_size(rows)), work.threads)
 
 
 @fit_scaling.estimated_by
@@ -130,21 +131,20 @@ def _(rows: Rows, nodes: Nodes, given: str, metric: str) -> Estimate[Scaling]:
     )
 
 
-def fit_ranks_and_logs(rows: Rows, sample: np.ndarray, exactness: float | None = None) -> RanksAndLogs:
-    """Fit to the rows whose numbers are in `sample`, which ascends. An `exactness` of 1 leaves the values unbent."""
+def fit_ranks_and_logs(rows: Rows, sample: np.ndarray, threads: int = 1) -> RanksAndLogs:
+    """Fit to the rows whose numbers are in `sample`, which ascends."""
     glimpse = canonical(gather(rows, sample_of(sample, _glimpse_size(rows))))
     if sp.issparse(glimpse) and 2 * len(sample) * rows.shape[1] <= SMALL_VALUES:
         glimpse = glimpse.toarray()  # small data gives the same bits in either form
-    if exactness is None:
-        exactness = _exactness(glimpse)
-    density = np.count_nonzero(values_of(glimpse)[0]) / (glimpse.shape[0] * glimpse.shape[1])
+    threads = threads if glimpse.size > VALUES_PER_BLOCK else 1
+    density = np.count_nonzero(values_of(glimpse)[0] != 0) / (glimpse.shape[0] * glimpse.shape[1])
     sparsity = 1 - ramp(density, DENSITIES)
-    usual, overall = usual_values(glimpse)
+    exactness, (usual, overall) = side_by_side(threads, partial(_exactness, glimpse), partial(usual_values, glimpse))
     depth = fit_depth(glimpse, 1 / (usual + overall), 1 - exactness)
     glimpse = depth.divide(glimpse)
     blocks = [glimpse] if glimpse.shape[0] == len(sample) else map(depth.divide, blocks_of(rows, sample))
-    fences = _fences(blocks, len(sample), rows.shape[1])
-    knots, ranks, variances = _knots(glimpse)
+    find_fences = partial(_fences, blocks, len(sample), rows.shape[1])
+    fences, (knots, ranks, variances) = side_by_side(threads, find_fences, partial(_knots, glimpse))
     np.clip(knots, np.minimum(fences[:, :1], 0), np.maximum(fences[:, 1:], 0), out=knots)
     # The knots are evenly spaced among the values that are not zero, so they stand for those.
     balances = np.abs(knots.sum(axis=1)) / np.maximum(np.abs(knots).sum(axis=1), 1e-300)
@@ -190,18 +190,18 @@ def column_fences(rows: Rows, sample: np.ndarray) -> np.ndarray:
 def _fences(blocks: Iterable[Block], n_rows: int, width: int) -> np.ndarray:
     """Bounds that a few wild cells cannot move. Those are a count and not a share, or a rare group would be cut off."""
     n_wild = min(WILD_VALUES, n_rows // ROWS_PER_WILD_VALUE)
-    highest, negated_lowest = extremes = np.full((2, width, n_wild + 1), -np.inf)
+    highest, lowest = np.full((width, N_EXTREMES), -np.inf), np.full((width, N_EXTREMES), np.inf)
     n_unstored = np.zeros(width)
     for block in blocks:
-        track_extremes(*entries_of(block), highest, negated_lowest)
+        track_extremes(*entries_of(block), highest, lowest)
         if sp.issparse(block):
             n_unstored += block.shape[0] - np.bincount(block.indices, minlength=width)
-    if n_unstored.any():
-        zeros = np.where(np.arange(n_wild + 1) < n_unstored[:, None], 0, -np.inf)
-        extremes = np.sort(np.dstack([extremes, [zeros, zeros]]))[..., :n_wild:-1]
-    high, low = extremes[0, :, -1], -extremes[1, :, -1]
+    for count in range(N_EXTREMES if n_unstored.any() else 0):  # the zeros that were not stored
+        columns = np.flatnonzero(n_unstored > count).astype(np.int32)
+        track_extremes(np.zeros(len(columns)), np.array([0, len(columns)], np.int32), columns, highest, lowest)
+    high, low = highest[:, n_wild], lowest[:, n_wild]
     if np.array_equal(high, low):  # the extremes are all that the rows differ in
-        high, low = extremes[0, :, 0], -extremes[1, :, 0]
+        high, low = highest[:, 0], lowest[:, 0]
     margin = FENCE_MARGIN * (high - low)
     return np.column_stack([low - margin, high + margin])
 
@@ -227,8 +227,10 @@ def _knots(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _exactness(block: Block) -> float:
     """For smooth curves only: a few components also reproduce any table of few columns, whatever its shape."""
-    width, block = block.shape[1], block[sample_of(np.arange(block.shape[0]), EXACTNESS_ROWS)]
-    if np.count_nonzero(values_of(block)[0]) < block.shape[0] * width / 2 or width <= FEW_COMPONENTS:
+    width = block.shape[1]
+    if block.shape[0] > EXACTNESS_ROWS:
+        block = block[sample_of(np.arange(block.shape[0]), EXACTNESS_ROWS)]
+    if np.count_nonzero(values_of(block)[0] != 0) < block.shape[0] * width / 2 or width <= FEW_COMPONENTS:
         return 0.0
     curves = block.toarray() if sp.issparse(block) else block
     places = sample_of(np.arange(width - 1), EXACTNESS_ROWS)
@@ -244,4 +246,4 @@ def _exactness(block: Block) -> float:
     if spectrum.sum() <= 0:
         return 0.0
     residual = max(spectrum[:-FEW_COMPONENTS].sum() / spectrum.sum(), RESIDUALS[0])
-    return likeness * (1 - ramp(np.log(residual), np.log(RESIDUALS)))
+    return likeness * (1 - log_ramp(residual, RESIDUALS))

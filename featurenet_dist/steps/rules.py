@@ -1,9 +1,8 @@
 """The rules by which the default recipe fills in the settings that were left open. None of them sees a label."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from featurenet_dist.graph.links import LinkRule
 from featurenet_dist.settings import Settings
@@ -13,13 +12,16 @@ DEFAULT_LINKS, PAPER_LINKS = LinkRule(15, 1.0), LinkRule(7, 0.7)
 MAX_EXACT_NODES = 100_000
 #: A row is placed among this many nodes. The next one marks where the weights reach zero.
 PLACED_AMONG = 8
-MIN_LINEAR, MAX_LINEAR = 50, 128
+MAX_LINEAR = 128
+#: This share of the variance of the first component that is left out counts as noise in each one that is kept. Among
+#: few rows, signal lies under the noise too, so the share rises from nothing over this range of rows.
+NOISE_SHARE, ROWS_TO_DENOISE = 0.9, (200, 1000)
 GRAPH_DIMENSIONS = 32
 #: Vectors that only start this much smoothing do as well in fewer dimensions, which nearly halves the training.
 MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
 #: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
 CROWDED_ROWS = (5_000, 50_000)
-WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.8, 2.0), (0, 60)
+MIN_LINEAR, WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (64, 48), (0.75, 0.5), (0.8, 2.0), (0, 60)
 #: Rows crowd their space only as far as the components' share of the variance rises through this range.
 CROWDED_VARIANCE = (0.3, 0.6)
 #: The share of its weight that a link keeps if only one end chose it. Among many rows, such links often cross classes.
@@ -53,6 +55,7 @@ class ViewRule:
     #: How far the columns are brought to one deviation, from 0 to 1.
     standardization: float
     whiten: float
+    noise_share: float
     #: The components that are kept, at least and at most, and those that are computed to choose from.
     n_least: int
     n_most: int
@@ -83,11 +86,16 @@ class Rules:
     @property
     def view(self) -> ViewRule:
         given = self.settings.n_linear
-        least = max(MIN_LINEAR, self.settings.n_components * 3 // 2)
-        most = max(least, min(MAX_LINEAR, int(1.5 * np.sqrt(self.n_nodes))), given or 0)
-        centred = self.settings.metric != "cosine"
+        least = max(round(_between(MIN_LINEAR, self._plenty)), self.settings.n_components * 3 // 2)
+        most = max(least, min(MAX_LINEAR, int(1.5 * math.sqrt(self.n_nodes))), given or 0)
         return ViewRule(
-            centred, (1 - self._plenty) * (1 - self.exactness), self.whiten, given or least, given or most, most
+            centred=self.settings.metric != "cosine",
+            standardization=(1 - self._plenty) * (1 - self.exactness),
+            whiten=self.whiten,
+            noise_share=NOISE_SHARE * log_ramp(self.n_nodes, ROWS_TO_DENOISE),
+            n_least=given or least,
+            n_most=given or most,
+            n_computed=most,
         )
 
     @property
@@ -162,7 +170,7 @@ class Rules:
     @property
     def _plenty(self) -> float:
         """Counts of words or genes vary in too many directions for any number of rows to be plenty."""
-        return ramp(np.log(self.n_nodes), np.log(CROWDED_ROWS)) * (1 - self.sparsity)
+        return log_ramp(self.n_nodes, CROWDED_ROWS) * (1 - self.sparsity)
 
     @property
     def _crowding(self) -> float:
@@ -175,10 +183,14 @@ class Rules:
         return max(self._crowding * self.trust, 1 - ramp(self.settings.n_components, FEW_FEATURES))
 
 
-def ramp(value: float, ends: ArrayLike) -> float:
+def ramp(value: float, ends: Sequence[float]) -> float:
     """0 up to the first of two `ends`, 1 from the second, and a straight line between them."""
-    return float(np.interp(value, np.asarray(ends), [0, 1]))
+    return float(min(max((value - ends[0]) / (ends[1] - ends[0]), 0), 1))
+
+
+def log_ramp(value: float, ends: Sequence[float]) -> float:
+    return ramp(math.log(value), [math.log(end) for end in ends])
 
 
 def _between(ends: tuple[float, float], share: float) -> float:
-    return float(np.interp(share, [0, 1], ends))
+    return (1 - share) * ends[0] + share * ends[1]

@@ -21,7 +21,7 @@ SMALL_VALUES = 2**22
 EXACT_ROWS = 256
 #: Dense rows are scaled in this many strips, however many threads there are, so that the sums have one order.
 STRIPS = 2
-COLUMNS_AT_A_TIME = 2**14
+COLUMNS_AT_A_TIME = 2**12
 
 
 def draw_sample(rows: Rows, candidates: np.ndarray, scaling: Scaling, rule: ViewRule, threads: int = 1) -> "Sample":
@@ -100,7 +100,7 @@ class DenseSample(Sample):
         blocks, done = [self._matrix] if self._share == 1 else _regrouped(self._centred_blocks(), 8), 0
 
         def add(block: np.ndarray, weights: np.ndarray, span: tuple[int, int]) -> None:
-            axes[slice(*span)] += block[:, slice(*span)].T @ weights
+            axes[slice(*span)] += (weights.T @ block[:, slice(*span)]).T
 
         for block in blocks:
             weights = coefficients[done : done + len(block)].astype(block.dtype)

@@ -67,17 +67,19 @@ class View(Value):
         return np.concatenate(components, dtype=np.float32), np.sqrt(np.concatenate(squares))
 
 
-@step(version=2)
+@step(version=3)
 def fit_view(work: Work, rows: Rows, nodes: Nodes, scaling: Scaling, rule: ViewRule) -> View:
     sample = draw_sample(rows, nodes.rows, scaling, rule, work.threads)
-    axes = sample.axes(sample.leading_scores(rule.n_computed)[0])
+    axes = sample.axes(sample.leading_scores(rule.n_computed + 1)[0])
     variances = np.einsum("ij,ij->j", axes, axes).astype(np.float64) / len(sample.chosen)
     held = np.cumsum(variances) / sample.total_variance
     enough = 1 + int(np.searchsorted(held, WANTED_VARIANCE))
     count = min(max(enough, rule.n_least), rule.n_most, len(variances))
     axes = np.ascontiguousarray(axes[:, :count])
     # Each axis comes with a length of its deviation times the root of the rows.
-    axes /= (np.sqrt(len(sample.chosen)) * variances[:count] ** ((1 + rule.whiten) / 2)).astype(np.float32)
+    lengths = np.sqrt(len(sample.chosen) * variances[:count])
+    noise = rule.noise_share * variances[count:].max(initial=0)
+    axes *= (np.sqrt(1 - noise / variances[:count]) / variances[:count] ** (rule.whiten / 2) / lengths).astype("f4")
     return replace(View.of(sample, axes), explained=float(held[count - 1]))
 
 
