@@ -25,7 +25,7 @@ from featurenet_dist.skipgram.logistic import gradient
 CENTRES = 4
 #: A step shares one negative for this many that word2vec would draw for a centre, and weighs it accordingly. Narrow
 #: vectors get more, since their noise has fewer directions to spread over and their negatives cost little.
-DRAWS_FOR_A_NEGATIVE, DRAWS_IF_NARROW, NARROW = 4.6, 3.5, 32
+DRAWS_FOR_A_NEGATIVE, DRAWS_IF_NARROW, NARROW = 6.6, 3.5, 32
 FEWEST_NEGATIVES, MOST_NEGATIVES = 8, 20
 #: How far apart a step's negatives lie among the shard's draws. A draw serves several steps, each of another walk.
 #: The draws follow the golden ratio, so a Fibonacci number would take them all from one stretch of the nodes.
@@ -52,14 +52,15 @@ def train_blocks(
     window: int,
     negative: int,
     n_shared: int,
+    tokens_per_draw: int,
     rate: float,
     state: np.uint64,
     gradients: np.ndarray,
 ) -> None:
     """Update `rows`, of shape (input and output, rows, whole vectors). `pace` scales each row's changes.
 
-    `tokens` has shape (batches, walk length, 16), with zeros after a walk's end. `negatives` has one draw for each
-    token, and 512 more.
+    `tokens` has shape (batches, walk length, 16), with zeros after a walk's end. `negatives` has one draw for every
+    `tokens_per_draw` of a walk, and 512 more.
     """
     n_batches, longest, _ = tokens.shape
     _, outputs, width = rows.shape  # as rows of one matrix, the outputs follow the inputs
@@ -81,7 +82,7 @@ def train_blocks(
             for i in range(count):
                 row = element(negatives, drawn + i * LAG) if i < n_shared else element(walk, low + i - n_shared)
                 partners[i], paces[i] = (outputs + row) * width, element(pace, row)
-            drawn += min(CENTRES, length - first)
+            drawn += -(-min(CENTRES, length - first) // tokens_per_draw)
             for i in range(CENTRES):
                 coming[3 * i] = element(walk, first + CENTRES + i) * width
                 coming[3 * i + 1] = (outputs + element(walk, first + CENTRES + window + i)) * width

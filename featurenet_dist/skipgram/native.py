@@ -9,7 +9,7 @@ import numpy as np
 from featurenet_dist.kernels.alias import fill_alias
 from featurenet_dist.kernels.parallel import frozen
 from featurenet_dist.kernels.simd import LANES, aligned_zeros, padded
-from featurenet_dist.skipgram.blocks import scratch_size, shared_negatives
+from featurenet_dist.skipgram.blocks import CENTRES, scratch_size, shared_negatives
 from featurenet_dist.skipgram.rounds import N_COUNTERS, Job, Scratch, work
 from featurenet_dist.skipgram.tiles import NOISE_TILES, scratch_shape
 from featurenet_dist.tasks import spans
@@ -22,7 +22,8 @@ BLOCKS_RATE, BLOCK_STEP = 0.03, 1.65
 #: A round visits each node about this often, and a shard holds at most this many tokens of it. A large graph gets
 #: smaller shards, since its rows are seldom reused and a shard's private copies should fit in the cache.
 VISITS_PER_ROUND, SHARD_TOKENS, LARGE_GRAPH_SHARD_TOKENS, LARGE_GRAPH = 8, 40_000, 10_000, 32_768
-#: In blocks, a large graph's shards shrink further as the vectors grow past this width.
+#: In blocks, a large graph's shards shrink further as the vectors grow past this width. Copying rows then takes half
+#: of the time, so a step draws one new negative and not four.
 WIDEST_IN_FULL_SHARDS = 32
 #: Nodes for each shard, and for each lane. A small graph has too few to keep many walks apart.
 NODES_PER_SHARD, MAX_SHARDS, NODES_FOR_TWO_SHARDS, NODES_PER_LANE = 4096, 32, 256, 4
@@ -40,6 +41,8 @@ class Schedule:
     shards: int
     walks_per_shard: int
     lanes: int
+    #: For each negative that is drawn.
+    tokens_per_draw: int = 1
 
     @classmethod
     def for_graph(cls, n_nodes: int, walk_length: int, d: int = LANES, layout: str = "tiles") -> "Schedule":
@@ -47,10 +50,11 @@ class Schedule:
         shards = shards if n_nodes >= NODES_FOR_TWO_SHARDS else 1
         lanes = int(np.clip(n_nodes // NODES_PER_LANE, 1, LANES))
         most = SHARD_TOKENS if n_nodes < LARGE_GRAPH else LARGE_GRAPH_SHARD_TOKENS
-        if n_nodes >= LARGE_GRAPH and layout == "blocks":
-            most = most * WIDEST_IN_FULL_SHARDS // max(d, WIDEST_IN_FULL_SHARDS)
+        tokens_per_draw = 1
+        if n_nodes >= LARGE_GRAPH and layout == "blocks" and d > WIDEST_IN_FULL_SHARDS:
+            most, tokens_per_draw = most * WIDEST_IN_FULL_SHARDS // d, CENTRES
         tokens = min(VISITS_PER_ROUND * n_nodes // shards, most)
-        return cls(shards, lanes * max(1, tokens // (walk_length * lanes)), lanes)
+        return cls(shards, lanes * max(1, tokens // (walk_length * lanes)), lanes, tokens_per_draw)
 
     @property
     def walks_per_round(self) -> int:
@@ -80,7 +84,7 @@ class SkipGram:
         n, width = len(visits), padded(d)
         schedule = Schedule.for_graph(n, walk_length, d, layout)
         batches = schedule.walks_per_shard // schedule.lanes
-        n_negatives = (batches * walk_length + NOISE_TILES) * LANES
+        n_negatives = (batches * -(-walk_length // schedule.tokens_per_draw) + NOISE_TILES) * LANES
         # The blank row, and one that `_localise` writes before it knows whether a node is new.
         capacity = min(n, schedule.walks_per_shard * walk_length + n_negatives) + 2
 
@@ -101,6 +105,7 @@ class SkipGram:
             *(d, window, schedule.lanes, schedule.walks_per_shard, negatives_in_a_run, total_walks, seed),
             negative,
             shared_negatives(d, window, negative),
+            schedule.tokens_per_draw,
             TILES_RATE if layout == "tiles" else min(BLOCKS_RATE, BLOCK_STEP / ((window + 1) * (negative + 1))),
         )
         self._scratches = [

@@ -45,6 +45,7 @@ class Job(NamedTuple):
     negative: int
     #: For blocks, the negatives that a step sees.
     n_shared: int
+    tokens_per_draw: int
     first_rate: float
 
 
@@ -90,7 +91,8 @@ def work(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int, n_merge
 def _train_shard(job: Job, scratch: Scratch, walks: np.ndarray, first_walk: int, shard: int) -> None:
     touched, changes, private_row = job.touched[shard], job.changes[shard], scratch.private_row
     n_batches, length = -(-len(walks) // job.lanes), walks.shape[1]
-    tokens, negatives = scratch.tokens[:n_batches], scratch.negatives[: (n_batches * length + NOISE_TILES) * LANES]
+    draws_per_lane = n_batches * -(-length // job.tokens_per_draw) + NOISE_TILES
+    tokens, negatives = scratch.tokens[:n_batches], scratch.negatives[: draws_per_lane * LANES]
 
     count = 1
     for batch in range(n_batches):
@@ -140,7 +142,8 @@ def _descend(
     if tiles is not None:
         train_tiles(tokens, negatives, rows[0], rows[1], pace, job.d, job.window, job.negative, rate, state, tiles)
     if gradients is not None:
-        train_blocks(tokens, negatives, rows, pace, job.window, job.negative, job.n_shared, rate, state, gradients)
+        sampling = job.window, job.negative, job.n_shared, job.tokens_per_draw
+        train_blocks(tokens, negatives, rows, pace, *sampling, rate, state, gradients)
 
 
 @kernel(forceinline=True)

@@ -27,10 +27,11 @@ from featurenet_dist.values import Parts, Value, sketch, sketch_csr
 from featurenet_dist.walks import walk_tables
 
 #: Graphs with more nodes than this are trained from coarse to fine.
-MAX_WHOLE = 100_000
+MAX_WHOLE = 50_000
 MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
-#: The shares of the walks that the supernodes take, and the regions, which start near their answer.
-COARSE_WALK_SHARE, WALK_SHARE = 0.5, 0.1
+#: The share of the walks that the supernodes take. The regions start near their answer, so their share falls from that
+#: to the second as the graph grows.
+COARSE_WALK_SHARE, LEAST_WALK_SHARE = 0.5, 0.1
 #: Steps of smoothing after which the regions learn where each other's nodes have moved.
 STEPS_PER_ROUND = 15
 #: The nodes, from all regions, that a region draws its negative samples from in a round.
@@ -64,7 +65,7 @@ def zero_vectors(work: Work, n_nodes: int, dimensions: int) -> Vectors:
 
 @zero_vectors.estimated_by
 def _(n_nodes: int, dimensions: int) -> Estimate[Vectors]:
-    return Estimate(Vectors(sketch(n_nodes, dimensions)))
+    return Estimate(Vectors(sketch(n_nodes, dimensions)), memory=10**5)
 
 
 def trains_by_regions(graph: Graph, settings: Settings) -> bool:
@@ -136,7 +137,7 @@ class CoarseLayout(Value):
         return self.weights.shape[2] if self.from_graph is None else self.from_graph.shape[1]
 
 
-@step(version=2)
+@step(version=3)
 def lay_out_supernodes(work: Work, coarse: CoarseGraph, training: Training, d: int | None) -> CoarseLayout:
     """With `d`, it also finds the axes of the layout from which smoothing starts."""
     m = len(coarse.sizes)
@@ -209,7 +210,7 @@ def _cut_panel(
     return [keep_part(parts, partial(piece, region), number) for region, parts in enumerate(pieces)]
 
 
-@step(version=2)
+@step(version=3)
 def train_regions(
     work: Work, cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training
 ) -> Vectors:
@@ -229,7 +230,7 @@ def _in_node_order(parts: Parts, d: int) -> Vectors:
 def _(cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training) -> Estimate[Vectors]:
     n, table = len(coarse.supernodes), sketch(len(coarse.supernodes), layout.width)
     links = 2 * sum(cut.pieces[0].lengths["indices"])
-    tokens = len(_with_share(training, n, WALK_SHARE).walks) * training.walks.walker.length
+    tokens = len(_with_share(training, n, _region_share(n)).walks) * training.walks.walker.length
     return Estimate(
         Vectors(table),
         memory_per_task=_training_bytes(REGION_NODES + MAX_SUPERNODES, links, training) + 30 * links + 8 * n,
@@ -253,7 +254,7 @@ def _train_region(
     supernodes = np.r_[supernode_of[nodes], outside]
     masses = np.r_[np.ones(n), np.bincount(supernode_of)[outside]]
     with serial_blas():
-        share = _with_share(training, n, WALK_SHARE, seed=training.walks.walker.seed + 1 + region)
+        share = _with_share(training, n, _region_share(len(supernode_of)), seed=training.walks.walker.seed + 1 + region)
         vectors = _trained(links, n, share, 1, layout.weights[:, supernodes], masses)[0, :n]
         if layout.from_graph is not None:
             vectors = linear + vectors @ layout.from_graph
@@ -297,6 +298,10 @@ def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, span: tuple
 def _sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
     places = groups, np.arange(len(groups))
     return sp.csr_array((np.ones(len(groups), np.float32), places), shape=(n_groups, len(groups))) @ values
+
+
+def _region_share(n_nodes: int) -> float:
+    return max(LEAST_WALK_SHARE, COARSE_WALK_SHARE * MAX_WHOLE / n_nodes)
 
 
 def _with_share(training: Training, n_nodes: int, share: float, seed: int | None = None) -> Training:

@@ -150,7 +150,7 @@ def node2vec(job: Job, graph: Graph, settings: Settings, dimensions: int) -> Vec
     return job.step(train_vectors, graph, Training.of(settings, graph.shape[0], dimensions))
 
 
-@step(version=1)
+@step(version=2)
 def train_vectors(work: Work, graph: Graph, training: Training) -> Vectors:
     walked = work.job.cached(store_walks, store_walks.key(graph, training.walks))
     stored = None if walked is None else walked.parts
@@ -167,7 +167,7 @@ def _estimate_training(graph: Graph, training: Training) -> Estimate[Vectors]:
         walks.n_nodes,
         Schedule.for_graph(walks.n_nodes, walks.walker.length, training.dimensions, training.layout),
     )
-    touched = min(n, 2.1 * schedule.walks_per_shard * walks.walker.length + 512)
+    touched = min(n, (1.1 + 1 / schedule.tokens_per_draw) * schedule.walks_per_shard * walks.walker.length + 512)
     private_copies = schedule.shards * touched * (2 * width + 4)
     weights = n * (2 * width + 56) + 8 * min(n, ROWS_AT_ONCE) * training.dimensions
     if training.both_tables:  # the copies are freed before the components are found

@@ -9,7 +9,7 @@ from featurenet_dist.settings import Settings
 
 DEFAULT_LINKS, PAPER_LINKS = LinkRule(15, 1.0), LinkRule(7, 0.7)
 #: Above this many distinct rows, neighbours are found approximately.
-MAX_EXACT_NODES = 100_000
+MAX_EXACT_NODES = 50_000
 #: A row is placed among this many nodes. The next one marks where the weights reach zero.
 PLACED_AMONG = 8
 MAX_LINEAR = 128

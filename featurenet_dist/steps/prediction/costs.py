@@ -139,7 +139,7 @@ def scoring_bytes(rows: Rows, n_rows: int, training: list[Points], n_targets: in
     """What a task holds while it scores so many rows."""
     widths = [points.dense.shape[1] + 2 * points.sparse.nnz / len(points) for points in training]
     m, asking = min(MAX_CELL_ROWS, max(map(len, training))), min(n_rows, QUERIES_AT_ONCE)
-    kernels = 32 * asking * m + 16 * (m + asking) * max(widths) + (16 * MOST_SHORTLISTED * asking + 8 * m) * n_targets
+    kernels = 32 * asking * m + 12 * (m + asking) * max(widths) + (16 * MOST_SHORTLISTED * asking + 8 * m) * n_targets
     queries = 4 * n_rows * (sum(widths) + max(widths)) + 80 * n_rows * n_targets
     return queries + max(kernels, _scaling_bytes(rows, n_rows))
 
