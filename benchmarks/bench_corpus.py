@@ -68,10 +68,11 @@ def corpus_scores():
     raw, ranks = scores_of(lambda data: pca(data.dense)), scores_of(lambda data: pca(rankdata(data.dense, axis=0)))
     peers = f"PCA {raw.mean():.3f}, logged PCA {baseline.mean():.3f}, PCA of column ranks {ranks.mean():.3f}"
     yield Result(f"Mean of the {len(sets())} sets", f"{ours().mean():.3f}; {peers}", "0.885", ours().mean() >= 0.885)
-    for (field, own), peer in zip(by_field(ours()).items(), by_field(baseline).values(), strict=True):
-        yield Result(field, f"{own:.3f}; logged PCA {peer:.3f}", "at most 0.005 behind", own >= peer - 0.005)
+    leads = by_field(ours() - baseline)
+    measured = ", ".join(f"{field} {lead:+.3f}" for field, lead in leads.items())
+    yield Result("Each field against logged PCA", measured, "−0.005", min(leads.values()) >= -0.005)
     gaps = ours() - baseline
-    yield Result("The worst set against logged PCA", worst(gaps), "at most 0.05 behind", gaps.min() >= -0.05)
+    yield Result("The worst set against logged PCA", worst(gaps), "−0.05", gaps.min() >= -0.05)
 
 
 @case
@@ -87,6 +88,7 @@ def corpus_umap():
         scores.append(score(layout, data))
     yield Result("UMAP of logged data", f"{np.mean(scores):.3f}")
     slowest = f"{min(ratios):.1f}x a warm UMAP, on {sets()[np.argmin(ratios)].name}"
+    slowest += f"; {sum(ratio < 2 for ratio in ratios)} sets are under 2x"
     yield Result("Speed, at the least", slowest, "2x", min(ratios) >= 2)
     yield Result("Speed, in the mean", f"{np.mean(ratios):.1f}x a warm UMAP", "5x", np.mean(ratios) >= 5)
 
@@ -116,6 +118,7 @@ def ablation():
         "Skip-gram alone": ({"graph_weight": 1000}, {}),
         "The graph always trusted": ({"graph_weight": 0.8}, {}),
         "No averaging over neighbours": ({}, {"steps.rules.BORROWED": 0}),
+        "No noise taken off the components": ({}, {"steps.rules.NOISE_SHARE": 0}),
         "No whitening": ({"whiten": 0}, {}),
         "Ranks alone": ({}, {"steps.ranks_and_logs.LOG_WEIGHTS": (1e-6, 1e-6)}),
         "Logarithms alone": ({}, {"steps.ranks_and_logs.LOG_WEIGHTS": (1e6, 1e6)}),

@@ -60,11 +60,10 @@ def graph_with_hubs(n, n_links, n_groups=20):
 def graph_quality():
     for name, target in GRAPHS.items():
         graph, labels = labelled_graph(name)
-        seconds, vectors = timed(partial(Node2Vec().fit_transform, graph))
-        found = macro_f1(vectors, labels)
+        found = macro_f1(Node2Vec().fit_transform(graph), labels)
         yield Result(
             f"{name} at the defaults",
-            f"macro-F1 {found:.3f}, in {seconds:.2g} s",
+            f"macro-F1 {found:.3f}",
             str(target or ""),
             target and found >= target,
         )
@@ -90,7 +89,7 @@ def graph_gensim():
 def graph_training():
     graph, _ = labelled_graph("blogcatalog")
     shards = [Node2Vec(2, **PAPER_WALKS | {"n_walks": 3}).fit(graph).walks()]
-    for d, target in ((16, None), (32, None), (128, 30)):
+    for d, target in ((16, None), (128, 30)):
         ours, _ = timed(partial(train_on, shards, graph.shape[0], d), repeats=3)
         yield speedup(
             f"Training at d = {d}, on 3 walks from each BlogCatalog node",
@@ -124,7 +123,7 @@ def graph_reuters():
     ours, vectors = timed(partial(Node2Vec(16, ns_exponent=0, **biases, **PAPER_WALKS).fit_transform, graph), repeats=4)
     seconds, theirs = node2vec_seconds("fastnode2vec", graph, **biases)
     yield speedup(
-        f"Reuters' {graph.nnz / 2e6:.1f} million links, with even negatives", ours, "fastnode2vec", seconds, 50
+        f"Reuters' {graph.nnz / 1e6:.1f} million stored links, with even negatives", ours, "fastnode2vec", seconds, 50
     )
     ours, theirs = score(vectors, y, shuffles=3), score(theirs, y, shuffles=3)
     yield Result("The same, F1-micro", f"{ours:.3f} against {theirs:.3f}", "within 0.005", ours >= theirs - 0.005)
@@ -140,7 +139,8 @@ np.savez(sys.argv[2], seconds=time.perf_counter() - start, vectors=model.embeddi
 """
 
 
-def _large(n):
+@case
+def graph_million(n=1_000_000):
     graph, groups = graph_with_hubs(n, 20 * n)
     labels = groups[:20_000, None] == np.unique(groups)
     Node2Vec(2, n_walks=1).fit(graph[:999][:, :999] + sp.eye_array(999, k=1))  # compiles
@@ -155,13 +155,3 @@ def _large(n):
     yield speedup(what, seconds, "GRAPE", peer, 5)
     theirs = macro_f1(vectors[:20_000], labels, 1)
     yield Result("The same, macro-F1", f"{ours:.3f} against GRAPE's {theirs:.3f}", "no lower", ours >= theirs)
-
-
-@case
-def graph_tenth():
-    yield from _large(100_000)
-
-
-@case
-def graph_million():
-    yield from _large(1_000_000)

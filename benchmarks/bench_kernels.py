@@ -125,17 +125,6 @@ def exact_graph():
 
 
 @case
-def training():
-    graph = graph_of(load("reuters_train")[0], **REUTERS)
-    shards = walks_of(graph, n_walks=3, **REUTERS)
-    for d in (2, 16, 32, 128):
-        ours, _ = timed(partial(train_on, shards, graph.shape[0], d), repeats=3)
-        yield speedup(
-            f"Training at d = {d}, on 3 walks from each Reuters row", ours, "gensim", gensim_seconds(shards, d), 10
-        )
-
-
-@case
 def threads():
     for name, rows, settings, repeats in (("reuters_train", None, REUTERS, 9), ("mnist", 30_000, MNIST, 2)):
         X = load(name)[0][:rows]

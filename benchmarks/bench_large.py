@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.curved import curved_clusters, neighbour_scores
 from benchmarks.harness import FEATURENET, Result, case, speedup, timed, watched
+from benchmarks.peers import first_release
 from featurenet_dist.store.matrix import ZarrRows, write_matrix
 
-MILLION, FIRST_RELEASE = 1_000_000, "592a346"
-ROOT = Path(__file__).parents[1]
+MILLION = 1_000_000
 
 #: Runs where only loopback is up. Each worker is pinned to a core of its own.
 ON_PLAIN_DASK = """
@@ -74,18 +74,15 @@ def embedding(data, output, *flags):
 
 
 def warm_up(folder, **options):
-    """Compile the kernels of a large fit."""
+    """Compile the kernels of a large fit, in either version."""
     data = Path(folder) / "warm.npy"
     np.save(data, np.concatenate(list(curved_clusters(102_000)[0]))[:, :8])
     watched(embedding(data, Path(folder) / "warm-features.npy", "--n-walks", "1", "--smoothing", "1"), **options)
 
 
-def first_release(folder):
+def warm_first_release(folder):
     """Options with which `watched` runs the first release, its kernels compiled."""
-    (checkout := Path(folder) / "first-release").mkdir()
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True, check=True)
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=checkout, check=True)
-    options = {"cwd": checkout, "env": os.environ | {"PYTHONPATH": str(checkout)}}
+    options = first_release(folder)
     warm_up(folder, **options)
     return options
 
@@ -102,7 +99,7 @@ def scored(what, features, y, to_match=None):
 def million_rows():
     with tempfile.TemporaryDirectory() as folder:
         (data, y), output = generated(folder, MILLION), Path(folder) / "features.npy"
-        before, _ = watched(embedding(data, output), **first_release(folder))
+        before, _ = watched(embedding(data, output), **warm_first_release(folder))
         result, released = scored("1,000,000 × 64, version 0.1.0", np.load(output), y)
         yield result
         warm_up(folder)
@@ -116,8 +113,6 @@ def million_rows():
 
 @case
 def ten_million_rows():
-    from tests.cluster.hosts import why_no_hosts
-
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "features.zarr"
         warm_up(folder)
@@ -128,10 +123,20 @@ def ten_million_rows():
         yield Result(what, f"{seconds:.3g} s, {peak / 1e6:.0f} MB", "4 GB", peak <= 4e9)
         ratio = seconds / tenth
         yield Result("Ten times the rows", f"{ratio:.1f}x the time of {tenth:.3g} s", "at most 11x", ratio <= 11)
-        features = ZarrRows(output).read(0, len(y))
-        yield scored("10,000,000 × 64", features, y)[0]
-        if not why_no_hosts():
-            yield from _on_four_hosts(Path(folder) / "hosts", data, features)
+        yield scored("The same", ZarrRows(output).read(0, len(y)), y)[0]
+
+
+@case
+def four_hosts():
+    from tests.cluster.hosts import why_no_hosts
+
+    if reason := why_no_hosts():
+        yield Result("Four hosts", f"not run: {reason}")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        (data, y), output = generated(folder, 10 * MILLION), Path(folder) / "features.zarr"
+        watched(embedding(data, output))
+        yield from _on_four_hosts(Path(folder) / "hosts", data, ZarrRows(output).read(0, len(y)))
 
 
 def _on_four_hosts(folder, data, expected):
@@ -152,7 +157,9 @@ def _on_four_hosts(folder, data, expected):
         seconds, peak = job.result()
     same = np.array_equal(ZarrRows(folder / "features.zarr").read(0, len(expected)), expected)
     measured = f"{'The same' if same else 'Other'} bits, in {seconds:.3g} s; a host held {held / 1e6:.0f} MB midway"
-    yield Result("The same 2.6 GB on four hosts that offer 1.5 GB, one killed", measured, "the same bits", same)
+    yield Result(
+        "10,000,000 × 64 (2.6 GB) on four hosts that offer 1.5 GB, one killed", measured, "the same bits", same
+    )
     yield Result("The same: the submitter's memory", f"{peak / 1e6:.0f} MB", "under 600 MB", peak < 600e6)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,7 +19,8 @@ JOBS = (
     f"{EMBED} dense.npy --labels labels.txt --run auto.zarr",
     f"{EMBED} dense.npy --recipe paper --tau 0.9 --run paper.zarr",
     f"{EMBED} dense.csv",
-    f"{EMBED} dense.npy --labels labels.txt --supervised",
+    f"{EMBED} dense.npy --batch labels.txt --remove-batch",
+    "fit classes.npz --run model.zarr --no-score",
     f"{EMBED} dense.npy --dimensions 128 --k 100",
     f"{EMBED} dense.npy --recipe paper --neighbors approximate",
     f"{EMBED} dense.npy --engine cluster",
@@ -30,6 +32,8 @@ JOBS = (
     f"{EMBED} graph.npz --metric precomputed",
     "transform auto.zarr dense.csv -o placed.csv",
     "transform paper.zarr dense.npy -o placed.csv",
+    "predict model.zarr dense.npy -o predicted.csv",
+    "communities auto.zarr -o members.csv",
     "evaluate auto.zarr",
     "report auto.zarr -o report.html",
     "tune dense.npy --labels labels.txt --run search --trials 1 --p 1 --q 1 --n-walks 1 --no-dashboard",
@@ -40,6 +44,7 @@ def write_inputs(folder):
     X, y = clustered(40_000, 800)
     np.save(folder / "dense.npy", X)
     np.savetxt(folder / "labels.txt", y, "%d")
+    np.savez(folder / "classes.npz", X=X[:6000], y=np.arange(6000) % 800)
     write_table(folder / "dense.csv", *X.shape)
     np.save(folder / "tall.npy", clustered(300_000, 30)[0])
     np.save(folder / "wide.npy", clustered(300, 100_000)[0])
@@ -67,7 +72,13 @@ def under_least_bound(words, folder):
 def tight_bounds():
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder))
+        shares = {}
         for job in JOBS:
             bound, peak = under_least_bound(job.split(), folder)
-            what = f"`{job.replace(EMBED, 'embed').partition(' --trials')[0]}`"
-            yield Result(what, f"{peak / 1e6:.0f} MB", f"its bound, {bound}", peak <= parse_size(bound))
+            shares[job.replace(EMBED, "embed").partition(" --trials")[0]] = peak / parse_size(bound)
+            print(f"{job}: {peak / 1e6:.0f} MB of {bound}", file=sys.stderr)
+    fullest = max(shares, key=shares.get)
+    measured = f"{min(shares.values()):.0%} to {shares[fullest]:.0%} of the bound, the most for `{fullest}`"
+    yield Result(
+        f"{len(JOBS)} commands at the least `--memory` that each accepts", measured, "100%", shares[fullest] <= 1
+    )

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import tempfile
-import time
 import warnings
 from collections import defaultdict
 from functools import cache
@@ -67,20 +66,18 @@ def quiet(function):
 
 @quiet
 def class_figures(model, X, y, groups):
-    """Accuracy, mean confidence and log loss of the pooled predictions, and CPU seconds for a fit."""
+    """Accuracy, mean confidence and log loss of the pooled predictions."""
     y = np.unique(y, return_inverse=True)[1]
-    probabilities, seconds = np.zeros((len(y), y.max() + 1)), 0
+    probabilities = np.zeros((len(y), y.max() + 1))
     for train, test in folds_of(y, groups):
         extra = {"groups": groups[train]} if groups is not None and isinstance(model, FeatureNetClassifier) else {}
-        start = time.process_time()
         model.fit(X[train], y[train], **extra)
-        seconds += time.process_time() - start
         if hasattr(model, "predict_proba"):
             probabilities[np.ix_(test, model.classes_)] = model.predict_proba(X[test])
         else:
             probabilities[test, model.predict(X[test])] = 1
     loss = -np.log(np.maximum(probabilities[np.arange(len(y)), y], 1e-6)).mean()
-    return np.mean(probabilities.argmax(axis=1) == y), probabilities.max(axis=1).mean(), loss, seconds / N_FOLDS
+    return np.mean(probabilities.argmax(axis=1) == y), probabilities.max(axis=1).mean(), loss
 
 
 @cache
@@ -94,13 +91,11 @@ def our_figures():
 @case
 def prediction_classes():
     fields, ours = our_figures()
-    accuracy, confidence, loss, seconds = ours.T
+    accuracy, confidence, _ = ours.T
     yield Result(f"Accuracy on {len(fields)} sets", f"{accuracy.mean():.3f}", "0.892", accuracy.mean() >= 0.892)
     yield Result("By field", ", ".join(f"{name} {accuracy[fields == name].mean():.3f}" for name in np.unique(fields)))
     gap = np.abs(accuracy - confidence).mean()
     yield Result("Mean gap between a set's accuracy and its confidence", f"{gap:.3f}", "under 0.04", gap < 0.04)
-    yield Result("Log loss", f"{loss.mean():.3f}")
-    yield Result("CPU seconds for a fit", f"{seconds.mean():.2f}")
 
 
 @case
@@ -220,8 +215,8 @@ def mnist_accuracy(labels, run=None):
 
 @case
 def prediction_mnist():
-    seconds, accuracy = timed(lambda: mnist_accuracy(load("mnist")[1][:60_000]))
-    yield Result("60,000 labels", f"{accuracy:.4f}, in {seconds:.0f} s", "0.985", accuracy >= 0.985)
+    accuracy = mnist_accuracy(load("mnist")[1][:60_000])
+    yield Result("MNIST, 60,000 labels", f"{accuracy:.4f}", "0.985", accuracy >= 0.985)
 
 
 @case

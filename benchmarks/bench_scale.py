@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.bench_kernels import graph_of
+from benchmarks.generated import word_counts
 from benchmarks.harness import (
     FEATURENET,
     Result,
@@ -20,6 +21,7 @@ from benchmarks.harness import (
     timed,
     watched,
 )
+from benchmarks.peers import first_release
 from featurenet_dist import Settings
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.steps.node2vec import Training
@@ -113,8 +115,22 @@ def million_images():
 
 @case
 def million_documents():
+    labels, found = load("20newsgroups")[1], []
+    document = np.arange(MILLION) % len(labels)
+    scored = np.arange(MILLION) % 18_847 % 10 == 0
     with tempfile.TemporaryDirectory() as folder:
-        yield bounded_million("1,000,000 resampled documents", resampled_documents(MILLION), folder)[1]
+        write_matrix(rows := Path(folder) / "rows.zarr", resampled_documents(MILLION))
+        sp.save_npz(warm := Path(folder) / "warm.npz", word_counts(3000, 5000))
+        for options in ({}, first_release(folder)):
+            watched(embed(warm, folder, "--neighbors", "approximate"), **options)
+            Path(folder, "features.npy").unlink()
+            seconds, peak = watched(embed(rows, folder, "--memory", "4GB"), **options)
+            features = np.load(Path(folder, "features.npy"))[scored]
+            found.append((seconds, peak, split_accuracy(features, labels[document[scored]], document[scored] % 5 > 0)))
+    (ours, peak, accuracy), (theirs, _, released) = found
+    yield speedup("1,000,000 resampled documents, `--memory 4GB`", ours, "version 0.1.0", theirs, 2)
+    measured = f"{accuracy:.4f} against {released:.4f}, in {peak / 1e6:.0f} MB"
+    yield Result("The same: accuracy", measured, "within 0.003", accuracy >= released - 0.003)
 
 
 def walks_and_training(n):

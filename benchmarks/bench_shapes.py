@@ -1,9 +1,5 @@
 """Fitting, on shapes of data and on settings that nothing was tuned to."""
 
-import json
-import os
-import subprocess
-import sys
 import warnings
 from functools import partial
 
@@ -15,11 +11,6 @@ from benchmarks.generated import around_hubs, clustered, word_counts
 from benchmarks.harness import Result, case, measured, speedup, timed
 from benchmarks.peers import node2vec_seconds, umap_model
 from featurenet_dist import FeatureNet, local_cluster
-
-AVX2_SCRIPT = """
-from benchmarks.bench_shapes import *
-print(json.dumps([fit_seconds(clustered(10_000, 300)[0], recipe=recipe) for recipe in ("auto", "paper")]))
-"""
 
 
 def shapes_of_data():
@@ -64,14 +55,3 @@ def biases():
         ours, _ = timed(partial(graph_to_features, graph, p=p, q=q), repeats=3)
         peer, _ = node2vec_seconds("fastnode2vec", graph, p, q)
         yield speedup(f"1000 rows, graph to features, p = {p}, q = {q}", ours, "fastnode2vec", peer, 2)
-
-
-@case
-def avx2():
-    X = clustered(10_000, 300)[0]
-    peer, _ = timed(lambda: umap_model().fit(X), repeats=2)
-    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "OPENBLAS_CORETYPE": "Haswell"}
-    done = subprocess.run([sys.executable, "-c", AVX2_SCRIPT], env=os.environ | older, capture_output=True, check=True)
-    for recipe, ours in zip(("auto", "paper"), json.loads(done.stdout), strict=True):
-        what = f"10,000 × 300, recipe {recipe}, held to AVX2 ({ours / fit_seconds(X, recipe=recipe):.1f}x its own time)"
-        yield speedup(what, ours, "a warm UMAP with AVX-512", peer, 2)

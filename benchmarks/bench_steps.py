@@ -92,14 +92,19 @@ JOBS = {
 
 @case
 def step_memory():
-    ratios = defaultdict(list)
-    for job in JOBS.values():
-        job()  # compiling allocates too
-        for name, estimate, peak in job():
-            if peak > NEGLIGIBLE:
-                ratios[name].append((estimate / peak, peak > MATTERS))
-    for name, found in ratios.items():
-        least = min(ratio for ratio, _ in found)
-        most = max((ratio for ratio, matters in found if matters), default=None)
-        figure = f"At least {least:.2f}x" + (f"; at most {most:.2f}x where it matters" if most else "")
-        yield Result(f"`{name}`: estimate over peak", figure, "1x to 1.5x", least >= 1 and (most or 1) <= 1.5)
+    measure_steps(clusters(300, 40), np.arange(300) % 3, smoothing=1)  # compiling allocates too
+    measure_steps(clusters(60_000, 8), smoothing=1)
+    measure_steps(words(1500, 5000, 50))
+    for X in (clusters(300, 40), words(1500, 5000, 50)):
+        measure_steps(X, recipe="paper")
+    found = [(name, estimate / peak, peak) for job in JOBS.values() for name, estimate, peak in job()]
+    name, least, _ = min((each for each in found if each[2] > NEGLIGIBLE), key=lambda each: each[1])
+    what = f"Each step's estimate over its peak, in {len(JOBS)} jobs"
+    yield Result(f"{what}: the least", f"{least:.2f}x, for `{name}`", "1x", least >= 1)
+    most = defaultdict(float)
+    for name, ratio, peak in found:
+        if peak > MATTERS:
+            most[name] = max(most[name], ratio)
+    largest = sorted(most, key=most.get, reverse=True)[:3]
+    measured = ", ".join(f"{most[name]:.2f}x for `{name}`" for name in largest)
+    yield Result("The same: the most, among steps over 50 MB", measured, "1.5x", most[largest[0]] <= 1.5)

@@ -2,8 +2,10 @@
 
 import warnings
 from collections import defaultdict
+from unittest.mock import patch
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -55,7 +57,9 @@ def scanpy_leiden(X):
 
     data = scanpy.AnnData(X.astype(np.float32))
     scanpy.pp.pca(data, min(50, min(X.shape) - 1))
-    scanpy.pp.neighbors(data, 15, use_rep="X_pca")
+    # On many rows scanpy 1.11 calls this on pynndescent's sparse array, which lacks it.
+    with patch.object(sp.csr_array, "getnnz", sp.csr_matrix.getnnz, create=True):
+        scanpy.pp.neighbors(data, 15, use_rep="X_pca")
     scanpy.tl.leiden(data, flavor="igraph", n_iterations=2, directed=False)
     return data.obs["leiden"].to_numpy()
 
@@ -92,7 +96,7 @@ def batches_speed(rows=100_000, columns=500, n_batches=10):
     X = random.standard_normal((rows, columns), np.float32)
     X += random.normal(0, 0.4, (20, columns)).astype(np.float32)[labels]
     X += random.normal(0, 0.4, (n_batches, columns)).astype(np.float32)[batch]
-    FeatureNet().fit(X[:6000], batch=batch[:6000])  # loads the kernels
+    FeatureNet().fit(X[:60_000, :50], batch=batch[:60_000])  # loads the kernels
     ours, features = timed(lambda: FeatureNet().fit_transform(X, batch=batch))
     peer, joined = timed(lambda: harmony(components(X, 30), batch))
     yield speedup(f"{rows:,} × {columns} in {n_batches} batches", ours, "PCA and harmonypy", peer, target=2)
@@ -133,7 +137,7 @@ def communities_of_noise():
 @case
 def communities_speed():
     X, labels = load("mnist")
-    FeatureNetCommunities().fit(X[:6000])
+    FeatureNetCommunities().fit(X[:60_000, 300:400])  # loads the kernels
     scanpy_leiden(X[:9000])  # enough rows that it compiles its search
     ours, our_labels = timed(lambda: FeatureNetCommunities().fit_predict(X))
     peer, peer_labels = timed(lambda: scanpy_leiden(X))

@@ -1,5 +1,6 @@
-"""Run a node2vec peer in its own environment, which `make peers` installs."""
+"""Run a peer: UMAP, version 0.1.0, or a node2vec library in the environment that `make peers` installs."""
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 HERE = Path(__file__).parent
+FIRST_RELEASE = "592a346"
 FASTNODE2VEC = """
 import sys
 from fastnode2vec import Graph, Node2Vec
@@ -44,3 +46,11 @@ def umap_model(**options):
     from umap import UMAP
 
     return UMAP(**{"n_components": 16, "metric": "correlation"} | options)
+
+
+def first_release(folder):
+    """Check out version 0.1.0, and return the options with which a subprocess imports it."""
+    (checkout := Path(folder) / "first-release").mkdir()
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=HERE.parent, capture_output=True, check=True)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=checkout, check=True)
+    return {"cwd": checkout, "env": os.environ | {"PYTHONPATH": str(checkout)}}

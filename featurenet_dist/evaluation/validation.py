@@ -77,7 +77,7 @@ def out_of_fold(features: Block, design: Design, threads: int = 1) -> np.ndarray
         train, test = pair
         outputs[:, test] = fit_outputs(features[train], design.truth[train], features[test], design)
 
-    ThreadEngine(workers).map(predict, pairs, "Folds")
+    ThreadEngine(workers).map(predict, pairs, "Scoring folds")
     return outputs
 
 
@@ -144,7 +144,7 @@ def cohort_p_value(predictions: Predictions, design: Design) -> float:
 
 def _refitted(make_transformer: Callable[[], Any], X: Block, design: Design) -> np.ndarray:
     outputs, pairs = _blank_outputs(design), design.splits
-    for train, test in track(pairs, "Folds", len(pairs)):
+    for train, test in track(pairs, "Scoring folds", len(pairs)):
         transformer, truth = make_transformer(), design.truth[train]
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # a fold's row numbers would mislead
             fitted = transformer.fit_transform(X[train], truth if design.classes is None else encode(truth))

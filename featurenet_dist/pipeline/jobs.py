@@ -69,7 +69,7 @@ class Session:
         """From here on, `featurenet walk` and `train` can take the run up without the data."""
         self.provenance = replace(self.provenance, notes=_notes(self.data, graph))
         shown, run = among_rows(self.job, graph), self.run
-        log.info("Linked %d distinct rows: %s stored links.", graph.shape[0], f"{shown.nnz:,}")
+        log.info("The graph has %s nodes and %s stored links.", f"{graph.shape[0]:,}", f"{shown.nnz:,}")
         if run is None:
             return
         outline = f"outline-{fingerprint(self.data.rows.outline)}"

@@ -72,7 +72,7 @@ class LabelSetJudge(Judge):
 
     def _out_of_fold(self, features: np.ndarray, threads: int) -> np.ndarray:
         tests = [self.design.folds == fold for fold in np.unique(self.design.folds)]
-        results = ThreadEngine(usable_cores(threads)).map(partial(self._outputs, features), tests, "Folds")
+        results = ThreadEngine(usable_cores(threads)).map(partial(self._outputs, features), tests, "Scoring folds")
         return np.concatenate(results, axis=1)[:, np.argsort(np.argsort(self.design.folds, kind="stable"))]
 
     def _outputs(self, features: np.ndarray, test: np.ndarray) -> np.ndarray:

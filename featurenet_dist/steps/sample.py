@@ -153,7 +153,7 @@ def sample_bytes(rows: Rows, n_candidates: int, scaling: Scaling, n_components: 
     else:
         matrix = 8 * n * width if n * width <= SMALL_VALUES else 4 * min(values, most_values(rows))
         gram = 24 * min(n, width, GRAM_RATIO * depth) ** 2
-        held = matrix + max(STRIPS * reading, gram + 32 * depth * n + 8 * depth * min(width, COLUMNS_AT_A_TIME))
+        held = matrix + max(STRIPS * reading, gram + 20 * depth * n + 8 * depth * min(width, COLUMNS_AT_A_TIME))
     return held + (4 * depth + 100) * width
 
 

@@ -24,7 +24,9 @@ def test_iterated_components_match_the_svd(form, most_values, angle, monkeypatch
     rng = np.random.default_rng(0)
     X = np.maximum(rng.normal(size=(400, 3)) @ rng.normal(size=(3, 900)) + rng.normal(size=(400, 900)), 0)
     X[:, 0] += 1e9
-    sample = draw_sample(as_rows(form(X)), np.arange(400), scaling.Scaling("linear"), ViewRule(True, 1, 0, 0, 3, 3, 3), 2)
+    sample = draw_sample(
+        as_rows(form(X)), np.arange(400), scaling.Scaling("linear"), ViewRule(True, 1, 0, 0, 3, 3, 3), 2
+    )
     axes = sample.axes(sample.leading_scores(3)[0])
     centred = (X - X.mean(axis=0)) * sample.scales
     assert subspace_angles(axes, np.linalg.svd(centred, full_matrices=False)[2][:3].T).max() < angle

@@ -133,7 +133,7 @@ def supervise(job: Job, data: Data, fit: Fit) -> Fit:
     return replace(fit, model=replace(fit.model, placer=SupervisedPlacer(plain, head)), features=features)
 
 
-@step(version=3)
+@step(version=4)
 def fit_head(
     work: Work, rows: Rows, target: Target, projection: View, features: Partitioned, seed: int, joined: bool
 ) -> Head:

@@ -14,6 +14,8 @@ from featurenet_dist.values import Value
 #: Each kernel's rate of decay, in units of the typical distance between two rows.
 LAPLACE_RATE, GAUSSIAN_RATE, COSINE_RATE = 0.5, 0.15, 2.0
 CONJUGATE_STEPS = 40
+#: A float32 kernel is factorised as it is, at twice the speed, if its ridge is this share of its diagonal.
+FLOAT32_RIDGE = 2e-3
 
 
 @dataclass
@@ -66,12 +68,13 @@ def solve(kernel: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.n
     mean = targets.mean(axis=0)
     diagonal = float(kernel.diagonal().mean(dtype=np.float64))
     variance = max(diagonal - float(kernel.mean(dtype=np.float64)), 1e-3 * diagonal, 1e-9)
+    dtype = kernel.dtype if penalty * variance > FLOAT32_RIDGE * diagonal else np.float64
     # A constant in the kernel stands for an intercept.
-    system = np.add(kernel, variance, dtype=np.float64)
+    system = np.add(kernel, variance, dtype=dtype)
     system.flat[:: len(system) + 1] += penalty * variance
     factor = scipy.linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
-    coefficients = scipy.linalg.cho_solve(factor, targets - mean, check_finite=False)
-    return coefficients, mean + variance * coefficients.sum(axis=0)
+    coefficients = scipy.linalg.cho_solve(factor, (targets - mean).astype(dtype), check_finite=False)
+    return coefficients, mean + variance * coefficients.sum(axis=0, dtype=np.float64)
 
 
 @dataclass(frozen=True)
