@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -189,6 +190,7 @@ def shared_work():
         with (
             patch("featurenet_dist.engines.threads.ThreadEngine", CountingEngine),
             patch("featurenet_dist.pipeline.jobs.ThreadEngine", CountingEngine),
+            redirect_stdout(sys.stderr),
         ):
             seconds, _ = timed(lambda: main([*words[len(FEATURENET) :], "--workers", "1"]))
     share = sum(in_tasks.values()) / seconds

@@ -17,6 +17,7 @@ from benchmarks.harness import (
     data_path,
     load,
     peak_memory,
+    speedup,
     split_accuracy,
     timed,
     watched,

@@ -37,7 +37,7 @@ class Nodes(Value):
 
     @classmethod
     def merging(cls, hashes: np.ndarray, unlinked: np.ndarray) -> "Nodes":
-        order = np.lexsort(hashes.T)  # stable, so each run of copies starts with its first row
+        order = np.argsort(hashes[:, 0], kind="stable")  # so each run of copies starts with its first row
         starts_run = np.r_[True, (hashes[order[1:]] != hashes[order[:-1]]).any(axis=1)]
         first = np.empty(len(order), np.int64)
         first[order] = order[starts_run][np.cumsum(starts_run) - 1]

@@ -196,5 +196,5 @@ def add_logs(values: np.ndarray, indptr: np.ndarray, columns: np.ndarray, logs: 
             if products[column] > 1e300:
                 logs[column] += np.log(products[column])
                 products[column] = 1
-    for column in range(len(logs)):
-        logs[column] += np.log(products[column])
+    for i in range(len(logs)):
+        logs[i] += np.log(products[i])

@@ -94,7 +94,21 @@ def find_method(name: str) -> Method:
 
 
 def make_method(name: str, n_components: int = 16, random_state: int = 0, n_jobs: int = -1, **options: Any) -> Any:
-    """An unfitted transformer. It gets those of the first three parameters that it has, and all of `options`."""
+    """Make one of the methods that `compare` scores.
+
+    Parameters
+    ----------
+    name : str
+        Such as "pca" or "tsne".
+    n_components, random_state, n_jobs : int
+        Each goes to the method if it has that parameter.
+    **options
+        The method's own parameters.
+
+    Returns
+    -------
+    An unfitted scikit-learn transformer.
+    """
     method = find_method(name)
     module, _, class_name = method.home.partition(":")
     home = import_extra(module, method.extra, method.summary) if method.extra else import_module(module, __package__)

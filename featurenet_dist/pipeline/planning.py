@@ -43,9 +43,10 @@ class Plan:
     workers: int
 
     def describe(self) -> str:
+        time = f"{self.seconds:.2g} s" if self.seconds < 99 else f"{self.seconds / 60:,.0f} minutes"
         return (
             f"About {self.links:,} stored links, {format_size(self.memory)} of memory, {format_size(self.disk)} of "
-            f"disk and {self.seconds:.2g} s on {self.workers} workers."
+            f"disk and {time} on {self.workers} worker{'s' if self.workers > 1 else ''}."
         )
 
 

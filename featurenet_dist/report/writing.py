@@ -54,7 +54,42 @@ def write_report(
     chosen: Mapping[str, Any] | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """Write one HTML file that works offline, and return its main figures. docs/report.md describes the arguments."""
+    """Write one HTML file that works offline.
+
+    Parameters
+    ----------
+    path : str or Path
+    features : array-like of shape (n_samples, n_components)
+    graph : sparse matrix of shape (n_samples, n_samples)
+        The symmetric graph of the same fit.
+    settings : Settings or mapping
+        Such as `get_params()`. It also gives the seed, the cores and the memory. A refit uses it, so leave out whatever
+        was chosen from the labels.
+    names, labels, target, groups, batch : array-like of shape (n_samples,), optional
+        None or NaN is a missing label.
+    batch_removed : bool, default=False
+        Whether the batches were joined, so that their differences are not taken for structure.
+    sheet : DataFrame or mapping, optional
+        More columns to colour by.
+    X : array-like or sparse matrix of shape (n_samples, n_features), optional
+        The data, for PCA's score, refitting, the test for communities and their marking columns.
+    column_names : sequence of str, optional
+        A DataFrame brings its own.
+    supervised : bool, default=False
+        Must be True if the features were fitted with labels.
+    trials : DataFrame, optional
+        A search's `trials.csv`.
+    title : str, optional
+    chosen : mapping, optional
+        The settings with the recipe's choices filled in, which are only displayed.
+    force : bool, default=False
+        Also replace a file that is not a report.
+
+    Returns
+    -------
+    dict
+        The conclusion and the main figures.
+    """
     check_destination(path, kind=REPORT, force=force)
     features, graph = checked_features(features), sp.csr_array(graph)
     settings = settings if isinstance(settings, Settings) else Settings.from_mapping(settings)

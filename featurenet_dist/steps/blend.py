@@ -1,9 +1,11 @@
 """The last step of the default recipe: what a row's neighbours say of it, blended with its own components."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.graph.blocks import sample_of
 from featurenet_dist.graph.census import Nodes
 from featurenet_dist.graph.nearest import Neighbours
@@ -66,11 +68,18 @@ def fit_blend(
     from_linear, from_graph, mean = joint_axes(linear, graph, rule.graph_weight, rule.d, references)
     from_linear *= emphasis[:, None]
     table = combine(vectors.table, from_graph, work.threads, np.float32)
-    for start, stop in spans(len(table), NODES_AT_ONCE):
-        table[start:stop] += combine(
-            points.of_rows(nodes.rows[start:stop]), borrowed * from_linear, work.threads, np.float32
-        )
+    tasks = spans(len(table), NODES_AT_ONCE)
+    engine = work.engine if len(tasks) > 1 else ThreadEngine(1)
+    mix = partial(_mixed_components, points, borrowed * from_linear)
+    for span, mixed in zip(
+        tasks, engine.map(mix, [nodes.rows[slice(*span)] for span in tasks], "Blending"), strict=True
+    ):
+        table[slice(*span)] += mixed
     return Blend(table, ((1 - borrowed) * from_linear).astype(np.float32), mean)
+
+
+def _mixed_components(points: Components, mixing: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return combine(points.of_rows(rows), mixing, dtype=np.float32)
 
 
 @fit_blend.estimated_by
@@ -78,13 +87,17 @@ def _(
     vectors: Vectors, view: View, points: Components, lists: NeighborLists, nodes: Nodes, rule: BlendRule
 ) -> Estimate[Blend]:
     n, width, d = len(nodes), points.shape[1], rule.d
-    memory = (
-        4 * min(n, (PLACED_AMONG + 1) * MAX_ROWS) * (width + d)
-        + 16 * n
-        + 1.4 * joint_axes_bytes(n, width + vectors.table.shape[1])
+    per_task = 4 * min(n, NODES_AT_ONCE) * width
+    sampled = 4 * min(n, (PLACED_AMONG + 1) * MAX_ROWS) * (width + d)
+    axes = 1.2 * joint_axes_bytes(n, width + vectors.table.shape[1])
+    return Estimate(
+        Blend(sketch(n, d), sketch(width, d), sketch(d)),
+        memory=sampled + axes - per_task + (16 + 4 * d) * n,  # one task fits where the axes were found
+        memory_per_task=per_task,
+        read_per_task=points.part_bytes + lists.part_bytes,
+        tasks=-(-n // NODES_AT_ONCE),
+        seconds=n * 1e-6,
     )
-    result = Blend(sketch(n, d), sketch(width, d), sketch(d))
-    return Estimate(result, memory, read_per_task=points.part_bytes + lists.part_bytes, tasks=1, seconds=n * 1e-6)
 
 
 def joint_axes_bytes(n_nodes: int, width: int) -> float:

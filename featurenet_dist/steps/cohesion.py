@@ -52,6 +52,6 @@ def _searched_around(asked: np.ndarray, table: np.ndarray, threads: int) -> np.n
     """Each point's neighbours in the `table`, filled in for the `asked` points and for their neighbours."""
     others = np.zeros((len(table), N_NEIGHBOURS), np.int32)
     others[asked] = search_on_threads(table[asked], table, N_NEIGHBOURS + 1, threads).nodes[:, 1:]
-    reached = np.setdiff1d(others[asked], asked)
+    reached = np.unique(others[asked])
     others[reached] = search_on_threads(table[reached], table, N_NEIGHBOURS + 1, threads).nodes[:, 1:]
     return others

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from featurenet_dist.data import CheckedRows, Data
+from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.graph.blocks import blocks_of, fetch, gather, reading_bytes, rows_holding, stack
 from featurenet_dist.graph.cells import kmeans
 from featurenet_dist.graph.census import task_spans
@@ -87,7 +88,7 @@ def fit_pilot(work: Work, rows: Rows) -> Pilot:
     axes = (scaled.T @ scores / lengths).astype(np.float32)
     centres = np.zeros((1, 0), np.float32)
     if len(lengths):
-        centres = kmeans(unit_rows(scores * lengths)[_shuffled(len(scores))], PILOT_CENTRES, work.threads)
+        centres = kmeans(unit_rows(scores * lengths)[_shuffled(len(scores))], PILOT_CENTRES, ThreadEngine(work.threads))
     pilot = Pilot(scales, mean, axes, centres, np.zeros(0))
     return replace(pilot, usual=np.sort(pilot.match(held_out)))
 

@@ -16,6 +16,7 @@ from featurenet_dist.graph.graph import Graph, graph_part, part_rows
 from featurenet_dist.graph.smoothing import smoothed
 from featurenet_dist.job import Estimate, Job, Work, keep_part, step, with_sizes
 from featurenet_dist.kernels.simd import padded
+from featurenet_dist.rows import Block
 from featurenet_dist.settings import Settings
 from featurenet_dist.skipgram.native import NOISE_POWER, Schedule, SkipGram
 from featurenet_dist.steps.blend import joint_axes, spread
@@ -83,15 +84,12 @@ class CoarseGraph(Value):
     components: np.ndarray
 
 
-@step(version=1)
+@step(version=2)
 def coarsen(work: Work, graph: Graph, points: Components) -> CoarseGraph:
     panels = range(graph.parts.count)
     first = merged(np.concatenate(work.engine.map(partial(_strongest, graph), panels, "Coarsening")))
     sizes = np.bincount(first)
-    pieces = work.engine.map(partial(_contracted_panel, graph, first), panels, "Coarsening")
-    while len(pieces) > 1:  # in pairs, so that no sum is copied again and again
-        pieces.append(pieces.pop(0) + pieces.pop(0))
-    links, later = coarsened(pieces.pop(), sizes, MAX_SUPERNODES)
+    links, later = coarsened(_contracted_graph(work, graph, first), sizes, MAX_SUPERNODES)
     supernodes = later[first]
     sizes = np.bincount(supernodes)
     sums = work.engine.map(partial(_component_sums, graph, points, supernodes), panels, "Coarsening")
@@ -103,7 +101,7 @@ def _(graph: Graph, points: Components) -> Estimate[CoarseGraph]:
     n, m, width = graph.shape[0], MAX_SUPERNODES, points.shape[1]
     result = CoarseGraph(sketch_csr((m, m), 100 * m), sketch(n), sketch(m, dtype=np.int64), sketch(m, width))
     panel = graph.parts.nbytes / graph.parts.count
-    memory = max(10 * graph.nnz, 4 * m * width * (graph.parts.count + 4)) + 50 * n
+    memory = max(14 * graph.nnz, 4 * m * width * (graph.parts.count + 4)) + 50 * n
     return Estimate(result, memory, 3 * panel, read_per_task=panel, seconds=graph.nnz / 1e7)
 
 
@@ -118,9 +116,19 @@ def _component_sums(graph: Graph, points: Components, supernodes: np.ndarray, nu
     return _sums(points.of_rows(graph.nodes.rows[start:stop]), supernodes[start:stop], int(supernodes.max()) + 1)
 
 
-def _contracted_panel(graph: Graph, supernodes: np.ndarray, number: int) -> sp.csr_array:
+def _contracted_graph(work: Work, graph: Graph, supernodes: np.ndarray) -> sp.csr_array:
+    contract = partial(_contracted_panel, graph, supernodes)
+    owners, rows = zip(*work.engine.map(contract, range(graph.parts.count), "Coarsening"), strict=True)
+    rows = sp.vstack(rows, format="csr")  # frees the pieces
+    return _sums(rows, np.concatenate(owners), rows.shape[1])
+
+
+def _contracted_panel(graph: Graph, supernodes: np.ndarray, number: int) -> tuple[np.ndarray, sp.csr_array]:
+    """The supernodes that the panel's nodes belong to, and what it adds to their rows."""
     start, stop = graph.parts.bounds("ends")[number : number + 2]
-    return contracted(graph.panel(number), supernodes[start:stop], supernodes, int(supernodes.max()) + 1)
+    links = contracted(graph.panel(number), supernodes[start:stop], supernodes, int(supernodes.max()) + 1)
+    owners = np.unique(supernodes[start:stop])
+    return owners, links[owners]
 
 
 @dataclass(frozen=True)
@@ -233,7 +241,7 @@ def _(cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Tr
     tokens = len(_with_share(training, n, _region_share(n)).walks) * training.walks.walker.length
     return Estimate(
         Vectors(table),
-        memory_per_task=_training_bytes(REGION_NODES + MAX_SUPERNODES, links, training) + 30 * links + 8 * n,
+        memory_per_task=_training_bytes(REGION_NODES + MAX_SUPERNODES, links, training) + 4 * links + 8 * n,
         scratch=table.nbytes + 8 * n,
         seconds=tokens * (training.dimensions + 8) / 2e8,
     )
@@ -295,8 +303,8 @@ def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, span: tuple
     return {"nodes": nodes, "vectors": np.ascontiguousarray(moved[: len(nodes)])}
 
 
-def _sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    places = groups, np.arange(len(groups))
+def _sums(values: Block, groups: np.ndarray, n_groups: int) -> Block:
+    places = groups, np.arange(len(groups), dtype=np.int32)
     return sp.csr_array((np.ones(len(groups), np.float32), places), shape=(n_groups, len(groups))) @ values
 
 
@@ -346,4 +354,4 @@ def _trained(
 
 
 def _training_bytes(n_nodes: int, n_links: int, training: Training) -> float:
-    return 24 * n_links + n_nodes * (56 * padded(training.dimensions) + 100) + 60e6
+    return 24 * n_links + n_nodes * (56 * padded(training.dimensions) + 100) + 12e6

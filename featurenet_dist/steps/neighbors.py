@@ -119,7 +119,7 @@ def find_neighbors(work: Work, index: Index, points: Points, length: int) -> Nei
 @find_neighbors.estimated_by
 def _(index: Index, points: Points, length: int) -> Estimate[NeighborLists]:
     (n, width), length, n_parts = points.shape, min(length, index.n_nodes), points.parts.count
-    compared = index.n_nodes if index.cells is None else min(index.n_nodes, 20 * index.n_nodes**0.5)
+    compared = index.n_nodes if index.cells is None else min(index.n_nodes, 10 * index.n_nodes**0.5)
     per_query = 44 * length + 12 * width + (0 if index.cells is None else 600)
     return Estimate(
         NeighborLists(Parts.sketch(8 * n * length, n_parts, nodes=n), length),

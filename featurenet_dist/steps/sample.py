@@ -151,9 +151,10 @@ def sample_bytes(rows: Rows, n_candidates: int, scaling: Scaling, n_components: 
     if rows.sparse and n * width > SMALL_VALUES:
         held = max(reading + 32 * values, 32 * values + 12 * depth * width)
     else:
-        matrix = 8 * n * width if n * width <= SMALL_VALUES else 4 * min(values, most_values(rows))
-        gram = 24 * min(n, width, GRAM_RATIO * depth) ** 2
-        held = matrix + max(STRIPS * reading, gram + 20 * depth * n + 8 * depth * min(width, COLUMNS_AT_A_TIME))
+        is_small = n * width <= SMALL_VALUES
+        matrix = 8 * n * width if is_small else 4 * min(values, most_values(rows))
+        gram, scores = 24 * min(n, width, GRAM_RATIO * depth) ** 2, (26 if is_small else 21) * depth * n
+        held = matrix + max(STRIPS * reading, gram + scores + 8 * depth * min(width, COLUMNS_AT_A_TIME))
     return held + (4 * depth + 100) * width
 
 

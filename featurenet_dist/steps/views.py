@@ -87,7 +87,8 @@ def fit_view(work: Work, rows: Rows, nodes: Nodes, scaling: Scaling, rule: ViewR
 def _(rows: Rows, nodes: Nodes, scaling: Scaling, rule: ViewRule) -> Estimate[View]:
     view = View.sketch(scaling, rows.shape[1], min(rule.n_most, len(nodes), scaling.n_views * rows.shape[1]))
     values = scaling.n_views * min(len(nodes), sample_size(rows, scaling.n_views)) * rows.n_stored / len(rows)
-    return Estimate(view, sample_bytes(rows, len(nodes), scaling, rule.n_computed), seconds=values / 2e7)
+    seconds = values / 2e7 + values * rule.n_computed / (1e8 if rows.sparse else 5e9)
+    return Estimate(view, sample_bytes(rows, len(nodes), scaling, rule.n_computed), seconds=seconds)
 
 
 @dataclass(frozen=True)

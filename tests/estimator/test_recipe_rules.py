@@ -32,3 +32,35 @@ def test_links_weigh_their_ranks_and_less_if_one_end_alone_chose_them(monkeypatc
     graph = FeatureNet(k=1).fit(np.random.default_rng(0).normal(size=(300, 20))).graph_
     n_mutual = 2 * 300 - graph.nnz  # each row chose one, and a mutual choice is stored once for each end
     assert sorted(graph.data) == [share] * (graph.nnz - n_mutual) + [1] * n_mutual
+
+
+def small_clusters_in_noise():
+    """Forty clusters in 20 hidden dimensions, among 80 columns of noise."""
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 40
+    return 0.25 * rng.normal(size=(40, 20))[y] @ rng.normal(size=(20, 80)) / 1.6 + rng.normal(size=(2000, 80)), y
+
+
+def test_components_that_hold_only_noise_are_not_turned_up(monkeypatch):
+    X, y = small_clusters_in_noise()
+
+    def links_within_a_class():
+        links = FeatureNet(n_walks=1).fit(X).graph_.tocoo()
+        return np.mean(y[links.row] == y[links.col])
+
+    denoised = links_within_a_class()
+    monkeypatch.setattr("featurenet_dist.steps.rules.NOISE_SHARE", 0)
+    assert denoised > links_within_a_class() + 0.05
+
+
+def test_more_rows_of_the_same_clusters_do_not_lower_the_trust(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(25, 30))[np.arange(4000) % 25] + rng.normal(size=(4000, 30))
+
+    def weight(rows):
+        return FeatureNet(n_walks=1).fit(rows).settings_.graph_weight
+
+    of_few, of_all = weight(X[:400]), weight(X)
+    monkeypatch.setattr("featurenet_dist.steps.cohesion.MAX_NODES", 400)
+    assert of_all < of_few - 0.2
+    assert weight(X) == pytest.approx(of_few, abs=0.15)

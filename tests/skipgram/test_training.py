@@ -74,6 +74,15 @@ def test_any_dimension_window_and_length(d, window, length, recipe):
     assert loss(ours, walks, min(window, 10)) < 1.1 * loss(theirs, walks, min(window, 10))
 
 
+def test_wide_vectors_of_a_large_graph_train_as_well_from_fewer_draws(monkeypatch):
+    graph = GRAPHS["ring of cliques"]
+    usual, walks = train(graph, 48)
+    monkeypatch.setattr("featurenet_dist.skipgram.native.LARGE_GRAPH", 10)
+    thinned, _ = train(graph, 48)
+    assert not np.array_equal(usual, thinned)
+    assert loss(thinned, walks) < 1.03 * loss(usual, walks) < loss(1e-3 * usual, walks)
+
+
 def test_a_hub_of_many_shards_stays_finite_and_repeatable():
     results = [train(nx.star_graph(20_000), threads=threads, n_walks=1)[0] for threads in (1, 2, 5)]
     assert np.abs(results[0]).max() < 10
