@@ -12,7 +12,9 @@ DEFAULT_LINKS, PAPER_LINKS = LinkRule(15, 1.0), LinkRule(7, 0.7)
 MAX_EXACT_NODES = 50_000
 #: A row is placed among this many nodes. The next one marks where the weights reach zero.
 PLACED_AMONG = 8
-MAX_LINEAR = 128
+MIN_LINEAR, MAX_LINEAR = 48, 128
+#: Once noise is taken off, the last components fade, so more are kept until rows are plenty and searching them is dear.
+MIN_DENOISED = 64
 #: This share of the variance of the first component that is left out counts as noise in each one that is kept. Among
 #: few rows, signal lies under the noise too, so the share rises from nothing over this range of rows.
 NOISE_SHARE, ROWS_TO_DENOISE = 0.9, (200, 1000)
@@ -21,7 +23,7 @@ GRAPH_DIMENSIONS = 32
 MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
 #: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
 CROWDED_ROWS = (5_000, 50_000)
-MIN_LINEAR, WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (64, 48), (0.75, 0.5), (0.8, 2.0), (0, 60)
+WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.8, 2.0), (0, 60)
 #: Rows crowd their space only as far as the components' share of the variance rises through this range.
 CROWDED_VARIANCE = (0.3, 0.6)
 #: The share of its weight that a link keeps if only one end chose it. Among many rows, such links often cross classes.
@@ -86,13 +88,15 @@ class Rules:
     @property
     def view(self) -> ViewRule:
         given = self.settings.n_linear
-        least = max(round(_between(MIN_LINEAR, self._plenty)), self.settings.n_components * 3 // 2)
+        denoising = log_ramp(self.n_nodes, ROWS_TO_DENOISE)
+        least = round(_between((MIN_LINEAR, MIN_DENOISED), denoising * (1 - self._plenty)))
+        least = max(least, self.settings.n_components * 3 // 2)
         most = max(least, min(MAX_LINEAR, int(1.5 * math.sqrt(self.n_nodes))), given or 0)
         return ViewRule(
             centred=self.settings.metric != "cosine",
             standardization=(1 - self._plenty) * (1 - self.exactness),
             whiten=self.whiten,
-            noise_share=NOISE_SHARE * log_ramp(self.n_nodes, ROWS_TO_DENOISE),
+            noise_share=NOISE_SHARE * denoising,
             n_least=given or least,
             n_most=given or most,
             n_computed=most,

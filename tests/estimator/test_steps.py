@@ -100,7 +100,7 @@ def test_a_toy_step_is_saved_loaded_cached_planned_and_searched(X, tmp_path, mon
 
 def test_work_made_under_other_defaults_is_not_reused(X, tmp_path, monkeypatch):
     before = FeatureNet(**QUICK).fit_transform(X, run=tmp_path / "run")
-    monkeypatch.setattr(rules, "MIN_LINEAR", (30, 30))
+    monkeypatch.setattr(rules, "MIN_LINEAR", 30)
     after = FeatureNet(**QUICK).fit_transform(X, run=tmp_path / "run")
     assert not np.allclose(before, after)
     assert np.array_equal(after, FeatureNet(**QUICK).fit_transform(X))
