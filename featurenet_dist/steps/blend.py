@@ -47,7 +47,7 @@ def neighbour_means(table: np.ndarray, neighbours: Neighbours) -> np.ndarray:
     return combine_listed(weights / weights.sum(axis=1, keepdims=True), np.maximum(nodes, 0), table)
 
 
-@step(version=3)
+@step(version=4)
 def fit_blend(
     work: Work, vectors: Vectors, view: View, points: Components, lists: NeighborLists, nodes: Nodes, rule: BlendRule
 ) -> Blend:

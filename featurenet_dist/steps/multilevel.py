@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.graph.coarsening import coarsened, contracted, merged, regions, strongest_neighbours, walkable
 from featurenet_dist.graph.graph import Graph, graph_part, part_rows
+from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.graph.smoothing import smoothed
 from featurenet_dist.job import Estimate, Job, Work, keep_part, step, with_sizes
 from featurenet_dist.kernels.simd import padded
@@ -48,7 +49,7 @@ def graph_vectors(
         job.on_graph(graph, settings)
         return job.step(zero_vectors, graph.shape[0], dimensions)
     if not trains_by_regions(graph, settings):
-        vectors = node2vec(job, graph, settings, dimensions)
+        vectors = node2vec(job, graph, settings, dimensions, points)
         return job.step(smooth, vectors, graph, points, smoothing, d) if smoothing else vectors
     job.on_graph(graph, settings)
     training = Training.of(settings, graph.shape[0], dimensions)
@@ -145,11 +146,12 @@ class CoarseLayout(Value):
         return self.weights.shape[2] if self.from_graph is None else self.from_graph.shape[1]
 
 
-@step(version=3)
+@step(version=4)
 def lay_out_supernodes(work: Work, coarse: CoarseGraph, training: Training, d: int | None) -> CoarseLayout:
     """With `d`, it also finds the axes of the layout from which smoothing starts."""
     m = len(coarse.sizes)
-    weights = _trained(coarse.links, m, _with_share(training, m, COARSE_WALK_SHARE), work.threads)
+    start = unit_rows(coarse.components[:, : training.dimensions])[None]
+    weights = _trained(coarse.links, m, _with_share(training, m, COARSE_WALK_SHARE), work.threads, start)
     from_linear, from_graph, _ = joint_axes(coarse.components, weights[0], START_GRAPH_WEIGHT, d or training.dimensions)
     positions = coarse.components @ from_linear + weights[0] @ from_graph
     region_of = regions(positions, coarse.sizes, REGION_NODES)
@@ -324,7 +326,7 @@ def _trained(
     n_starts: int,
     training: Training,
     threads: int,
-    start: np.ndarray | None = None,
+    start: np.ndarray,
     masses: np.ndarray | None = None,
 ) -> np.ndarray:
     """Skip-gram's two tables, after walks from the first `n_starts` nodes. Negatives are drawn by the `masses`."""
@@ -344,8 +346,7 @@ def _trained(
         ns_exponent=training.ns_exponent / NOISE_POWER,  # by default, in proportion
         layout=training.layout,
     )
-    if start is not None:
-        model.weights[:, :, :d] = start
+    model.weights[:, :, : start.shape[2]] = start
     per_round = Schedule.for_graph(links.shape[0], walks.walker.length).walks_per_round
     shards = spans(len(walks), per_round * max(1, TOKENS_PER_SHARD // walks.walker.length // per_round))
     for shard in ThreadEngine(threads).stream(walks.walker, lambda _: tables, shards * training.epochs):

@@ -12,6 +12,7 @@ import numpy as np
 
 from featurenet_dist.engines.threads import serial_blas
 from featurenet_dist.graph.graph import Graph
+from featurenet_dist.graph.panels import unit_rows
 from featurenet_dist.job import Estimate, Job, Work, step
 from featurenet_dist.kernels.simd import padded
 from featurenet_dist.progress import log, track
@@ -19,6 +20,7 @@ from featurenet_dist.settings import Settings
 from featurenet_dist.skipgram.merging import MOST_SAMPLED, principal_vectors
 from featurenet_dist.skipgram.native import NEGATIVES, NOISE_POWER, ROWS_AT_ONCE, Schedule, SkipGram
 from featurenet_dist.skipgram.reference import train_with_gensim
+from featurenet_dist.steps.views import Components
 from featurenet_dist.tasks import Arrays, Engine, Sharing, spans
 from featurenet_dist.values import Parts, Value, sketch
 from featurenet_dist.walks import Walker, walk_tables
@@ -98,9 +100,10 @@ class Training:
         checkpoints: Parts | None = None,
         stored: Parts | None = None,
         linked: np.ndarray | None = None,
+        start: np.ndarray | None = None,
     ) -> np.ndarray:
         """Train on the `stored` walks, or on walks that are made as they are needed and never kept."""
-        trained = self._trained(tables, engine, checkpoints, stored)
+        trained = self._trained(tables, engine, checkpoints, stored, start)
         if not self.both_tables:
             return trained[0].copy()
         with serial_blas():
@@ -114,7 +117,9 @@ class Training:
         pairs = self.epochs * self.walks.per_node * self.walks.walker.length * (self.window + 1)
         return float(np.clip(ENOUGH_PAIRS / pairs, 1, 2)) if self.both_tables and self.trainer == "native" else 1
 
-    def _trained(self, tables: Sharing, engine: Engine, checkpoints: Parts | None, stored: Parts | None) -> np.ndarray:
+    def _trained(
+        self, tables: Sharing, engine: Engine, checkpoints: Parts | None, stored: Parts | None, start: np.ndarray | None
+    ) -> np.ndarray:
         walks, walker, shards = self.walks, self.walks.walker, self.walks.shards
         saved = checkpoints[0] if checkpoints and checkpoints.has(0) else None
         done, total = int(saved["walks_done"]) if saved else 0, self.epochs * len(walks)
@@ -141,27 +146,36 @@ class Training:
             model = SkipGram(visits, walk_length=walker.length, threads=engine.threads, layout=self.layout, **options)
             if saved:
                 model.weights[:], model.walks_done = saved["weights"], done
+            elif start is not None:
+                model.weights[:, :, : start.shape[1]] += start
             return _train(model, batches, visits, checkpoints)
 
 
-def node2vec(job: Job, graph: Graph, settings: Settings, dimensions: int) -> Vectors:
-    """A vector for each node. A run shows its graph from here on, and `featurenet graph` stops here."""
+def node2vec(job: Job, graph: Graph, settings: Settings, dimensions: int, points: Components | None = None) -> Vectors:
+    """A vector for each node. A run shows its graph from here on, and `featurenet graph` stops here.
+
+    Training starts from the `points`, if there are any. From noise, each refit would arrange the communities anew.
+    """
     job.on_graph(graph, settings)
-    return job.step(train_vectors, graph, Training.of(settings, graph.shape[0], dimensions))
+    return job.step(train_vectors, graph, Training.of(settings, graph.shape[0], dimensions), points)
 
 
-@step(version=2)
-def train_vectors(work: Work, graph: Graph, training: Training) -> Vectors:
+@step(version=3)
+def train_vectors(work: Work, graph: Graph, training: Training, points: Components | None) -> Vectors:
     walked = work.job.cached(store_walks, store_walks.key(graph, training.walks))
     stored = None if walked is None else walked.parts
     checkpoints = None if work.job.workspace is None else work.parts("scratch/checkpoint")
     linked = _linked(graph) if training.both_tables else None
-    train = partial(training.vectors, partial(_tables, graph), checkpoints=checkpoints, stored=stored, linked=linked)
-    return Vectors(work.engine.host(train, int(_estimate_training(graph, training).memory)))
+    start = None
+    if points is not None and graph.nodes is not None:
+        start = unit_rows(points.of_rows(graph.nodes.rows)[:, : training.dimensions])
+    given = {"checkpoints": checkpoints, "stored": stored, "linked": linked, "start": start}
+    train = partial(training.vectors, partial(_tables, graph), **given)
+    return Vectors(work.engine.host(train, int(_estimate_training(graph, training, points).memory)))
 
 
 @train_vectors.estimated_by
-def _estimate_training(graph: Graph, training: Training) -> Estimate[Vectors]:
+def _estimate_training(graph: Graph, training: Training, points: Components | None) -> Estimate[Vectors]:
     walks, width = training.walks, 4 * padded(training.dimensions)
     n, schedule = (
         walks.n_nodes,
@@ -170,6 +184,8 @@ def _estimate_training(graph: Graph, training: Training) -> Estimate[Vectors]:
     touched = min(n, (1.1 + 1 / schedule.tokens_per_draw) * schedule.walks_per_shard * walks.walker.length + 512)
     private_copies = schedule.shards * touched * (2 * width + 4)
     weights = n * (2 * width + 56) + 8 * min(n, ROWS_AT_ONCE) * training.dimensions
+    if points is not None:
+        weights += 4 * n * min(points.shape[1], training.dimensions)
     if training.both_tables:  # the copies are freed before the components are found
         private_copies = max(private_copies, 4 * width * min(n, MOST_SAMPLED) + 12 * width**2)
     return Estimate(

@@ -9,7 +9,7 @@ from featurenet_dist.tasks import spans
 
 COLUMNS_AT_A_TIME = 2**12
 #: Directions whose variances are within about this share of the cut are kept in part.
-TAPER = 0.05
+TAPER = 0.1
 #: A direction well above the cut outweighs one at the cut by e to this power, so that it is never displaced.
 PRECEDENCE = 6.0
 #: A smaller share of the leading variance is rounding error.

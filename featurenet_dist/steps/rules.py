@@ -12,13 +12,13 @@ DEFAULT_LINKS, PAPER_LINKS = LinkRule(15, 1.0), LinkRule(7, 0.7)
 MAX_EXACT_NODES = 50_000
 #: A row is placed among this many nodes. The next one marks where the weights reach zero.
 PLACED_AMONG = 8
-MIN_LINEAR, MAX_LINEAR = 48, 128
+MIN_LINEAR, MAX_LINEAR = 50, 128
 #: Once noise is taken off, the last components fade, so more are kept until rows are plenty and searching them is dear.
 MIN_DENOISED = 64
 #: This share of the variance of the first component that is left out counts as noise in each one that is kept. Among
 #: few rows, signal lies under the noise too, so the share rises from nothing over this range of rows.
 NOISE_SHARE, ROWS_TO_DENOISE = 0.9, (200, 1000)
-GRAPH_DIMENSIONS = 32
+GRAPH_DIMENSIONS = 48
 #: Vectors that only start this much smoothing do as well in fewer dimensions, which nearly halves the training.
 MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
 #: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
