@@ -18,7 +18,9 @@ MIN_DENOISED = 64
 #: This share of the variance of the first component that is left out counts as noise in each one that is kept. Among
 #: few rows, signal lies under the noise too, so the share rises from nothing over this range of rows.
 NOISE_SHARE, ROWS_TO_DENOISE = 0.9, (200, 1000)
-GRAPH_DIMENSIONS = 48
+#: Skip-gram's dimensions fall over this range of rows. More make a refit steadier, but a large graph has many
+#: communities, and fewer pack those into directions that the blend can keep.
+GRAPH_DIMENSIONS, ROWS_TO_PACK = (48, 32), (2_000, 5_000)
 #: Vectors that only start this much smoothing do as well in fewer dimensions, which nearly halves the training.
 MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
 #: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
@@ -130,7 +132,8 @@ class Rules:
         """Of skip-gram's vectors."""
         d = self.settings.n_components
         only_a_start = self.smoothing >= MUCH_SMOOTHING and d <= STARTING_DIMENSIONS
-        return max(STARTING_DIMENSIONS if only_a_start else GRAPH_DIMENSIONS, d - n_linear)
+        usual = round(_between(GRAPH_DIMENSIONS, log_ramp(self.n_nodes, ROWS_TO_PACK)))
+        return max(STARTING_DIMENSIONS if only_a_start else usual, d - n_linear)
 
     @property
     def smoothing(self) -> int:

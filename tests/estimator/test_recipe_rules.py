@@ -64,3 +64,17 @@ def test_more_rows_of_the_same_clusters_do_not_lower_the_trust(monkeypatch):
     monkeypatch.setattr("featurenet_dist.steps.cohesion.MAX_NODES", 400)
     assert of_all < of_few - 0.2
     assert weight(X) == pytest.approx(of_few, abs=0.15)
+
+
+def test_a_refit_packs_many_communities_as_the_first_fit_did(monkeypatch):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(10, 25, 60)
+    X = np.repeat(rng.normal(size=(60, 100)), sizes, axis=0) + 0.8 * rng.normal(size=(sizes.sum(), 100))
+
+    def change():
+        first, second = FeatureNet().fit_transform(X)[1:], FeatureNet().fit_transform(X[1:])
+        return np.linalg.norm(first - second) / np.linalg.norm(first)
+
+    started_from_components = change()
+    monkeypatch.setattr("featurenet_dist.steps.node2vec.unit_rows", np.zeros_like)
+    assert started_from_components < 0.7 * change()
