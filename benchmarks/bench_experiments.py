@@ -3,6 +3,14 @@
 python -m benchmarks.bench_experiments                       every table
 python -m benchmarks.bench_experiments dbscan haar           two of them
 python -m benchmarks.bench_experiments --only featurenet     that method's rows, keeping the others
+
+In a config, each `[[runs]]` inherits the keys at the top, and a list stands for each of its items.
+
+measure             cross-validation, held-out, dbscan or map
+data, sample, tfidf the data set, the most rows to draw from it, and whether to weight its counts
+method, C           the method, and the classifier's C if it is not to be chosen
+row, column         where the result goes in the table
+any other           an option of the method
 """
 
 import argparse

@@ -139,8 +139,7 @@ np.savez(sys.argv[2], seconds=time.perf_counter() - start, vectors=model.embeddi
 """
 
 
-@case
-def graph_million(n=1_000_000):
+def _large(n):
     graph, groups = graph_with_hubs(n, 20 * n)
     labels = groups[:20_000, None] == np.unique(groups)
     Node2Vec(2, n_walks=1).fit(graph[:999][:, :999] + sp.eye_array(999, k=1))  # compiles
@@ -155,3 +154,13 @@ def graph_million(n=1_000_000):
     yield speedup(what, seconds, "GRAPE", peer, 5)
     theirs = macro_f1(vectors[:20_000], labels, 1)
     yield Result("The same, macro-F1", f"{ours:.3f} against GRAPE's {theirs:.3f}", "no lower", ours >= theirs)
+
+
+@case
+def graph_tenth():
+    yield from _large(100_000)
+
+
+@case
+def graph_million():
+    yield from _large(1_000_000)

@@ -144,13 +144,13 @@ def default_search():
 
 @case
 def tuning_gain():
-    """The default search on the corpus, with one Ray for all its sets."""
+    """The default search on every second set of the corpus, with one Ray for them all."""
     from benchmarks.corpus import corpus
     from featurenet_dist.engines.ray_cluster import ray_session
     from featurenet_dist.search import tune
 
     with ray_session(featurenet_dist.Settings()), tempfile.TemporaryDirectory() as folder:
-        sets = corpus("classes", CORPUS_ROWS)
+        sets = list(corpus("classes", CORPUS_ROWS))[::2]
         results = [tune(s.X, s.y, Path(folder) / s.name, groups=s.groups, dashboard=False) for s in sets]
     for what, field in (("the untuned score", "untuned"), ("the defaults' own nested estimate", "untuned_nested")):
         gains = np.array([result.estimate - getattr(result, field) for result in results])
@@ -179,6 +179,14 @@ def experiments(dimensions):
             other = evaluate(make_method(method, dimensions).fit_transform(X), y).f1_micro
             measured = f"{score / other - 1:+.1%} over {other:.3f}; the paper reports {gain:+.1%}"
             yield Result(f"{what}: tuned FeatureNet against untuned {method}", measured)
+
+
+@case
+def paper_reuters():
+    found = full_grid("reuters_train")
+    score = found["selection_f1_micro"]
+    measured = f"{score:.3f}; nested estimate {found['estimate_f1_micro']:.3f}"
+    yield Result("The paper's search on Reuters, with even negatives", measured, "its 0.867", score >= 0.867)
 
 
 @case

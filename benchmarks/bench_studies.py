@@ -149,7 +149,7 @@ def communities_speed():
 @case
 def growing_study():
     """A third of the rows fit the first model, two thirds the second, and the rest test both."""
-    losses, errors = defaultdict(list), defaultdict(list)
+    losses, errors, of_columns = defaultdict(list), defaultdict(list), defaultdict(list)
     for study in corpus("classes", 1500):
         X, y = study.dense, study.y
         both, test = train_test_split(np.arange(len(y)), test_size=1 / 3, random_state=0)
@@ -162,9 +162,13 @@ def growing_study():
                 losses[name].append(before - classifier.score(model.transform(X[test]), y[test]))
             for name, model in (("FeatureNet", plain), ("PCA", PCA(16, random_state=0).fit(X[both]))):
                 restored = model.inverse_transform(model.transform(X[test]))
-                errors[name].append(((X[test] - restored) ** 2).sum() / ((X[test] - X[both].mean(axis=0)) ** 2).sum())
+                missed = ((X[test] - restored) ** 2).sum(axis=0)
+                spread = ((X[test] - X[both].mean(axis=0)) ** 2).sum(axis=0)
+                errors[name].append(missed.sum() / spread.sum())
+                of_columns[name].append(np.median(missed[spread > 0] / spread[spread > 0]))
     loss, measured = means_beside(losses)
     yield Result("Accuracy that an old classifier loses after `align_to`", measured, "under 0.01", loss < 0.01)
     error, measured = means_beside(errors)
     what = "`inverse_transform` of unseen rows: squared error over their variance"
     yield Result(what, measured, "PCA's", error <= np.mean(errors["PCA"]))
+    yield Result("The same for the median column", means_beside(of_columns)[1])
