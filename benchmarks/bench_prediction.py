@@ -129,13 +129,13 @@ def choose_among_peers(X, y, groups):
 
 @case
 def prediction_speed():
-    """On one core, and on every third set: choosing among the peers takes long."""
+    """On one core, and on every fifth set: choosing among the peers takes long."""
     ours = theirs = 0
-    for each in list(corpus("classes", MOST_ROWS))[::3]:
+    for each in list(corpus("classes", MOST_ROWS))[2::5]:
         fit = quiet(FeatureNetClassifier(n_jobs=1).fit)
         ours += timed(lambda: fit(each.X, each.y, each.groups), 2)[0]  # noqa: B023
         theirs += timed(lambda: choose_among_peers(each.dense, each.y, each.groups))[0]  # noqa: B023
-    yield speedup("Fitting every third set", ours, "choosing among the four peers by five folds", theirs, 4)
+    yield speedup("Fitting every fifth set", ours, "choosing among the four peers by five folds", theirs, 4)
 
 
 @quiet

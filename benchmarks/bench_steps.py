@@ -72,7 +72,7 @@ def words(n, width, per_row):
 JOBS = {
     "tall": lambda: measure_steps(clusters(40_000, 60), smoothing=2),
     "tall, on disk, d = 128": lambda: measure_steps(clusters(30_000, 200), spills=True, n_components=128, smoothing=2),
-    "cells": lambda: measure_steps(clusters(80_000, 30), neighbors="approximate", smoothing=0),
+    "cells": lambda: measure_steps(clusters(110_000, 30), neighbors="approximate", smoothing=0),
     "wide": lambda: measure_steps(clusters(300, 60_000)),
     "square": lambda: measure_steps(clusters(4000, 3000, np.float64)),
     "small": lambda: measure_steps(clusters(1500, 2000, np.float64)),
@@ -93,7 +93,7 @@ JOBS = {
 @case
 def step_memory():
     measure_steps(clusters(300, 40), np.arange(300) % 3, smoothing=1)  # compiling allocates too
-    measure_steps(clusters(60_000, 8), smoothing=1)
+    measure_steps(clusters(110_000, 8), smoothing=1)
     measure_steps(words(1500, 5000, 50))
     for X in (clusters(300, 40), words(1500, 5000, 50)):
         measure_steps(X, recipe="paper")

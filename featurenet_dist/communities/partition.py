@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from graspologic_native import leiden_csr
 from threadpoolctl import threadpool_limits
 
+from featurenet_dist.budget import require_memory
+from featurenet_dist.communities.columns import SAMPLE_VALUES
 from featurenet_dist.communities.landmarks import choose_landmarks, search_index
 from featurenet_dist.communities.structure import has_structure
 from featurenet_dist.errors import InputError
@@ -62,6 +64,8 @@ def communities_in(
 
     Without the rows, or with a `resolution`, nothing is tested.
     """
+    sampled = 0 if rows is None else min(rows.n_stored, SAMPLE_VALUES)
+    require_memory(len(features) * (48 * features.shape[1] + 400) + 12 * sampled, "Finding communities")
     if resolution is None and rows is not None and not has_structure(rows, joined_batches, seed):
         return _one_community(features)
     return partition(features, resolution, seed, threads)

@@ -7,20 +7,20 @@ from typing import Any
 from featurenet_dist.errors import BudgetError
 from featurenet_dist.progress import log
 from featurenet_dist.search.nested import Judge, Outcome
+from featurenet_dist.search.room import Room
 from featurenet_dist.search.space import Params, Space, combinations
 from featurenet_dist.search.sweep import LATE_SETTINGS, Sweep
-from featurenet_dist.settings import format_size
 
 
 class Objective:
     """Holds the correlations, which are computed once here, and is copied to each worker."""
 
-    def __init__(self, X: Any, judge: Judge, space: Space, max_bytes: float) -> None:
+    def __init__(self, X: Any, judge: Judge, space: Space, room: Room) -> None:
         self.judge = judge
         shaping = {name: values for name, values in space.axes.items() if name not in LATE_SETTINGS}
         self._shaping = tuple(shaping)
         shapes = combinations(shaping)
-        self._sweeps = {tuple(s.values()): _widest_sweep(X, space, s, max_bytes / len(shapes)) for s in shapes}
+        self._sweeps = {tuple(s.values()): _widest_sweep(X, space, s, room, len(shapes)) for s in shapes}
         self._graph_keys: dict[tuple[Any, ...], str] = {}
 
     def key(self, params: Params) -> str:
@@ -46,18 +46,17 @@ class Objective:
         return tuple(params[name] for name in self._shaping)
 
 
-def _widest_sweep(X: Any, space: Space, shape: Params, max_bytes: float) -> tuple[Sweep, dict[float, str]]:
+def _widest_sweep(X: Any, space: Space, shape: Params, room: Room, n_sweeps: int) -> tuple[Sweep, dict[float, str]]:
     """The sweep down to the lowest τ whose links fit in memory, and why each lower τ does not."""
     settings, max_k = space.settings.replace(**shape), max(space.axes.get("k", [1]))
     refusals: dict[float, str] = {}
+    sweep: Sweep | None
     for tau in space.axes.get("tau", [1.0]):
         try:
             sweep = Sweep(X, settings, max_k, tau)
-            if (size := len(pickle.dumps(sweep))) <= max_bytes:
-                return sweep, refusals
-            refusals[tau] = f"Each trial would hold {format_size(size)} of links, which do not fit. Raise --memory."
-            del sweep
+            room.check(n_sweeps * len(pickle.dumps(sweep)))
+            return sweep, refusals
         except BudgetError as error:
-            refusals[tau] = str(error)
+            sweep, refusals[tau] = None, str(error)  # or two would be held at once
         log.warning("Leaving out τ = %g, whose graph does not fit in memory.", tau)
     raise BudgetError(refusals[tau])

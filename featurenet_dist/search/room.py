@@ -19,6 +19,8 @@ COPIES_HERE, COPIES_IN_A_WORKER = 3, 5
 class Room:
     #: Bytes left for correlations and workers. Another cluster's workers are not ours to count.
     spare: float
+    #: The job's whole bound.
+    memory: float = math.inf
 
     @classmethod
     def of(cls, settings: Settings, dashboard: bool) -> "Room":
@@ -31,12 +33,16 @@ class Room:
                 f"{format_size(memory)}. Raise --memory to {size_flag(base + 2 * WORKER_BYTES)}"
                 f"{', or give --no-dashboard' if dashboard else ''}."
             )
-        return cls(memory - base)
+        return cls(memory - base, memory)
 
-    @property
-    def largest_objective(self) -> float:
-        """The most that still leaves room for one worker."""
-        return (self.spare - WORKER_BYTES) / (COPIES_HERE + COPIES_IN_A_WORKER)
+    def check(self, objective_bytes: int) -> None:
+        """Refuse correlations that leave no room for one worker."""
+        lacking = WORKER_BYTES + (COPIES_HERE + COPIES_IN_A_WORKER) * objective_bytes - self.spare
+        if lacking > 0:
+            raise BudgetError(
+                f"Each trial would hold {format_size(objective_bytes)} of links, which do not fit. "
+                f"Raise --memory to {size_flag(self.memory + 1.05 * lacking)}."
+            )
 
     def workers(self, cpus: int, objective_bytes: int) -> int:
         fitting = (self.spare - COPIES_HERE * objective_bytes) / (WORKER_BYTES + COPIES_IN_A_WORKER * objective_bytes)

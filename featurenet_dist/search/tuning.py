@@ -141,7 +141,7 @@ def search(
         if journal.n_resumed:
             log.info("Resuming: %d embeddings are already scored.", journal.n_resumed)
         space, untuned = _start_untuned(X, space, judge)
-        objective = Objective(X, judge, space, room.largest_objective)
+        objective = Objective(X, judge, space, room)
         planner = Planner(objective, journal, request.plan(space))
         if request.search_alg is not None or not planner.finished():
             _run(planner, journal, objective, space, room, request)

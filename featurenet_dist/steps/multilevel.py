@@ -29,7 +29,7 @@ from featurenet_dist.values import Parts, Value, sketch, sketch_csr
 from featurenet_dist.walks import walk_tables
 
 #: Graphs with more nodes than this are trained from coarse to fine.
-MAX_WHOLE = 50_000
+MAX_WHOLE = 100_000
 MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
 #: The share of the walks that the supernodes take. The regions start near their answer, so their share falls from that
 #: to the second as the graph grows.

@@ -169,7 +169,7 @@ def train_vectors(work: Work, graph: Graph, training: Training, points: Componen
     start = None
     if points is not None and graph.nodes is not None:
         start = unit_rows(points.of_rows(graph.nodes.rows)[:, : training.dimensions])
-    given = {"checkpoints": checkpoints, "stored": stored, "linked": linked, "start": start}
+    given: dict[str, Any] = {"checkpoints": checkpoints, "stored": stored, "linked": linked, "start": start}
     train = partial(training.vectors, partial(_tables, graph), **given)
     return Vectors(work.engine.host(train, int(_estimate_training(graph, training, points).memory)))
 

@@ -53,7 +53,13 @@ def test_a_large_model_places_rows_without_holding_its_own(featurenet, monkeypat
 
 
 @pytest.mark.parametrize(
-    "line", ["report run.zarr -o out.html", "evaluate run.zarr", "transform run.zarr digits.csv -o out.csv"]
+    "line",
+    [
+        "report run.zarr -o out.html",
+        "evaluate run.zarr",
+        "transform run.zarr digits.csv -o out.csv",
+        "communities run.zarr -o out.csv",
+    ],
 )
 def test_a_step_that_cannot_fit_names_a_bound(featurenet, monkeypatch, tmp_path, line):
     featurenet("embed digits.csv --labels label --run run.zarr")
