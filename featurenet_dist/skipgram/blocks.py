@@ -37,10 +37,10 @@ def scratch_size(window: int) -> int:
     return CENTRES * (MOST_NEGATIVES + 2 * window + CENTRES) + LANES
 
 
-def shared_negatives(d: int, window: int, negative: int) -> int:
+def shared_negatives(d: int, window: int, negative: int, least: int) -> int:
     """The negatives that a step sees. Their gradients fill whole vectors."""
     wanted = round((window + 1) * negative / (DRAWS_IF_NARROW if d <= NARROW else DRAWS_FOR_A_NEGATIVE))
-    return min(max(padded(wanted, LANES // CENTRES), FEWEST_NEGATIVES), MOST_NEGATIVES)
+    return min(max(padded(max(wanted, least), LANES // CENTRES), FEWEST_NEGATIVES), MOST_NEGATIVES)
 
 
 @kernel

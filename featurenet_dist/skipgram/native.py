@@ -65,6 +65,7 @@ class SkipGram:
     """Training on `total_walks` walks, fed in order. `weights` and `walks_done` are its whole state.
 
     The `layout` is "blocks", or "tiles", which is slower but gives the paper's recipe the features that it always had.
+    A step of blocks shares at least `least_shared` negatives.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class SkipGram:
         negative: int = NEGATIVES,
         ns_exponent: float = NOISE_POWER,
         layout: str = "tiles",
+        least_shared: int = 0,
     ) -> None:
         n, width = len(visits), padded(d)
         schedule = Schedule.for_graph(n, walk_length, d, layout)
@@ -104,7 +106,7 @@ class SkipGram:
             aligned_zeros(schedule.shards, 2, capacity, width),
             *(d, window, schedule.lanes, schedule.walks_per_shard, negatives_in_a_run, total_walks, seed),
             negative,
-            shared_negatives(d, window, negative),
+            shared_negatives(d, window, negative, least_shared),
             schedule.tokens_per_draw,
             TILES_RATE if layout == "tiles" else min(BLOCKS_RATE, BLOCK_STEP / ((window + 1) * (negative + 1))),
         )

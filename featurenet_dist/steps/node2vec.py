@@ -31,6 +31,8 @@ TOKENS_PER_SHARD, MIN_SHARDS = 2**20, 8
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.0, 0.03
 #: For each node of a given graph, to learn it at a falling rate.
 ENOUGH_PAIRS = 4000
+#: Few, heavy negatives add noise to the vectors. A given graph that is small has time for this many over its nodes.
+AFFORDABLE_NEGATIVES = 60_000
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,8 @@ class Training:
             }
             if self.trainer == "gensim":
                 return train_with_gensim(batches, visits, **options)
+            if self.both_tables:
+                options["least_shared"] = AFFORDABLE_NEGATIVES // walks.n_nodes
             model = SkipGram(visits, walk_length=walker.length, threads=engine.threads, layout=self.layout, **options)
             if saved:
                 model.weights[:], model.walks_done = saved["weights"], done
@@ -160,7 +164,7 @@ def node2vec(job: Job, graph: Graph, settings: Settings, dimensions: int, points
     return job.step(train_vectors, graph, Training.of(settings, graph.shape[0], dimensions), points)
 
 
-@step(version=3)
+@step(version=4)
 def train_vectors(work: Work, graph: Graph, training: Training, points: Components | None) -> Vectors:
     walked = work.job.cached(store_walks, store_walks.key(graph, training.walks))
     stored = None if walked is None else walked.parts

@@ -25,7 +25,7 @@ GRAPH_DIMENSIONS, ROWS_TO_PACK = (48, 32), (2_000, 5_000)
 MUCH_SMOOTHING, STARTING_DIMENSIONS = 30, 16
 #: From the first of these numbers of rows to the second, each pair below moves from its first value to its second.
 CROWDED_ROWS = (5_000, 50_000)
-WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.8, 2.0), (0, 60)
+WHITENINGS, GRAPH_WEIGHTS, SMOOTHINGS = (0.75, 0.5), (0.8, 2.0), (0, 90)
 #: Rows crowd their space only as far as the components' share of the variance rises through this range.
 CROWDED_VARIANCE = (0.3, 0.6)
 #: The share of its weight that a link keeps if only one end chose it. Among many rows, such links often cross classes.
