@@ -25,6 +25,7 @@ def many_classes(n):
 
 def documents(n):
     X = word_counts(n, 50_000)
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # as the forest needs them
     return classifying(X, X[:, 2:22].argmax(axis=1))
 
 

@@ -96,7 +96,7 @@ def batches_speed(rows=100_000, columns=500, n_batches=10):
     X = random.standard_normal((rows, columns), np.float32)
     X += random.normal(0, 0.4, (20, columns)).astype(np.float32)[labels]
     X += random.normal(0, 0.4, (n_batches, columns)).astype(np.float32)[batch]
-    FeatureNet(n_walks=1).fit(X[:60_000, :50], batch=batch[:60_000])  # loads the kernels
+    FeatureNet(graph_weight=0.1).fit(X[:60_000, :50], batch=batch[:60_000])  # loads the kernels
     ours, features = timed(lambda: FeatureNet().fit_transform(X, batch=batch))
     peer, joined = timed(lambda: harmony(components(X, 30), batch))
     yield speedup(f"{rows:,} × {columns} in {n_batches} batches", ours, "PCA and harmonypy", peer, target=2)

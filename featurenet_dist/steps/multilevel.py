@@ -22,14 +22,16 @@ from featurenet_dist.settings import Settings
 from featurenet_dist.skipgram.native import NOISE_POWER, Schedule, SkipGram
 from featurenet_dist.steps.blend import joint_axes, spread
 from featurenet_dist.steps.node2vec import TOKENS_PER_SHARD, Training, Vectors, node2vec
+from featurenet_dist.steps.rules import GRAPH_WEIGHTS
 from featurenet_dist.steps.smoothing import START_GRAPH_WEIGHT, START_SPREAD, smooth
 from featurenet_dist.steps.views import Components
 from featurenet_dist.tasks import Arrays, spans
 from featurenet_dist.values import Parts, Value, sketch, sketch_csr
 from featurenet_dist.walks import walk_tables
 
-#: Graphs with more nodes than this are trained from coarse to fine.
-MAX_WHOLE = 100_000
+#: Graphs with more nodes than this are trained from coarse to fine. One that has little weight in the features can bear
+#: noisier vectors, so its limit falls as far as this share.
+MAX_WHOLE, LIGHT_SHARE = 100_000, 0.25
 MAX_SUPERNODES, REGION_NODES = 12_000, 16_000
 #: The share of the walks that the supernodes take. The regions start near their answer, so their share falls from that
 #: to the second as the graph grows.
@@ -56,7 +58,8 @@ def graph_vectors(
     coarse = job.step(coarsen, graph, points)
     layout = job.step(lay_out_supernodes, coarse, training, d if smoothing else None)
     pieces = job.step(cut_into_regions, graph, points, coarse, layout)
-    vectors = job.step(train_regions, pieces, coarse, layout, training)
+    share = max(LEAST_WALK_SHARE, COARSE_WALK_SHARE * _most_whole(settings) / graph.shape[0])
+    vectors = job.step(train_regions, pieces, coarse, layout, training, share)
     return job.step(smooth_regions, pieces, vectors, smoothing) if smoothing else vectors
 
 
@@ -72,7 +75,12 @@ def _(n_nodes: int, dimensions: int) -> Estimate[Vectors]:
 
 def trains_by_regions(graph: Graph, settings: Settings) -> bool:
     is_default = settings.recipe == "auto" and settings.metric != "precomputed"
-    return is_default and settings.trainer == "native" and graph.shape[0] > MAX_WHOLE
+    return is_default and settings.trainer == "native" and graph.shape[0] > _most_whole(settings)
+
+
+def _most_whole(settings: Settings) -> float:
+    weight = 1 if settings.graph_weight is None else settings.graph_weight / GRAPH_WEIGHTS[0]
+    return MAX_WHOLE * min(max(weight, LIGHT_SHARE), 1)
 
 
 @dataclass(frozen=True)
@@ -222,9 +230,9 @@ def _cut_panel(
 
 @step(version=3)
 def train_regions(
-    work: Work, cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training
+    work: Work, cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training, share: float
 ) -> Vectors:
-    train = partial(_train_region, cut, coarse.supernodes, layout, training)
+    train = partial(_train_region, cut, coarse.supernodes, layout, training, share)
     parts = work.fill("scratch/vectors", train, range(len(cut.pieces)), "Walking and training", on_actors=True)
     return _in_node_order(parts, layout.width)
 
@@ -237,10 +245,12 @@ def _in_node_order(parts: Parts, d: int) -> Vectors:
 
 
 @train_regions.estimated_by
-def _(cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training) -> Estimate[Vectors]:
+def _(
+    cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Training, share: float
+) -> Estimate[Vectors]:
     n, table = len(coarse.supernodes), sketch(len(coarse.supernodes), layout.width)
     links = 2 * sum(cut.pieces[0].lengths["indices"])
-    tokens = len(_with_share(training, n, _region_share(n)).walks) * training.walks.walker.length
+    tokens = len(_with_share(training, n, share).walks) * training.walks.walker.length
     return Estimate(
         Vectors(table),
         memory_per_task=_training_bytes(REGION_NODES + MAX_SUPERNODES, links, training) + 4 * links + 8 * n,
@@ -250,7 +260,7 @@ def _(cut: RegionPieces, coarse: CoarseGraph, layout: CoarseLayout, training: Tr
 
 
 def _train_region(
-    cut: RegionPieces, supernode_of: np.ndarray, layout: CoarseLayout, training: Training, region: int
+    cut: RegionPieces, supernode_of: np.ndarray, layout: CoarseLayout, training: Training, share: float, region: int
 ) -> Arrays:
     nodes, linear, own_links = cut.region(region, len(supernode_of))
     # The region's nodes come first. Any other node is stood for by its supernode.
@@ -264,8 +274,8 @@ def _train_region(
     supernodes = np.r_[supernode_of[nodes], outside]
     masses = np.r_[np.ones(n), np.bincount(supernode_of)[outside]]
     with serial_blas():
-        share = _with_share(training, n, _region_share(len(supernode_of)), seed=training.walks.walker.seed + 1 + region)
-        vectors = _trained(links, n, share, 1, layout.weights[:, supernodes], masses)[0, :n]
+        own = _with_share(training, n, share, seed=training.walks.walker.seed + 1 + region)
+        vectors = _trained(links, n, own, 1, layout.weights[:, supernodes], masses)[0, :n]
         if layout.from_graph is not None:
             vectors = linear + vectors @ layout.from_graph
     return {"nodes": nodes, "vectors": vectors.astype(np.float32)}
@@ -308,10 +318,6 @@ def _smooth_region(cut: RegionPieces, table: np.ndarray, steps: int, span: tuple
 def _sums(values: Block, groups: np.ndarray, n_groups: int) -> Block:
     places = groups, np.arange(len(groups), dtype=np.int32)
     return sp.csr_array((np.ones(len(groups), np.float32), places), shape=(n_groups, len(groups))) @ values
-
-
-def _region_share(n_nodes: int) -> float:
-    return max(LEAST_WALK_SHARE, COARSE_WALK_SHARE * MAX_WHOLE / n_nodes)
 
 
 def _with_share(training: Training, n_nodes: int, share: float, seed: int | None = None) -> Training:
