@@ -20,6 +20,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 from distributed.versions import VersionMismatchWarning
 
+from featurenet_dist.engines.dask_sending import received, sent
 from featurenet_dist.engines.keys import KEY_ADVICE, KEY_VARIABLE, checked_key, dask_security, key_path, make_key
 from featurenet_dist.engines.network import DASK_PORT, LOOPBACK, reach, split_address
 from featurenet_dist.engines.service import Service, private_folder
@@ -32,8 +33,6 @@ from featurenet_dist.tasks import Item, Result, spans
 NODE_VARIABLE = "FEATURENET_NODE"
 #: Beyond this, items are batched: the scheduler spends about a millisecond and some kilobytes on each task.
 TASKS_PER_WORKER = 64
-#: In bytes. Dask warns of anything over 10 MB in one message to the scheduler.
-LARGEST_INLINE_TASK, LARGEST_PIECE = 20_000, 8 * 10**6
 SECONDS_BETWEEN_CHECKS, SECONDS_TO_SETTLE = 2.0, 0.25
 #: How long the scheduler may be silent, or without workers.
 SECONDS_OF_PATIENCE = 30.0
@@ -174,7 +173,7 @@ class DaskCluster:
     def map(self, task: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int) -> list[Result]:
         # As bytes, the task and items are neither searched for Dask's keys nor unpickled by the scheduler.
         name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
-        packed = self.sent(task, name)
+        packed = sent(self.client, task, name)
         size = -(-len(items) // (TASKS_PER_WORKER * workers))
         batches = [cloudpickle.dumps(items[start:stop]) for start, stop in spans(len(items), size)]
         keys = [(name, index) for index in range(len(batches))]
@@ -184,17 +183,6 @@ class DaskCluster:
         finally:
             for future in futures:
                 future.release()
-
-    def sent(self, task: Callable[..., Any], name: str) -> list[Any]:
-        """A pickled task as pieces that a worker joins. Large ones are futures, so that they are sent only once.
-
-        Unlike scattered data, they outlive the worker that holds them.
-        """
-        packed = cloudpickle.dumps(task)
-        if len(packed) <= LARGEST_INLINE_TASK:
-            return [packed]
-        pieces = enumerate(spans(len(packed), LARGEST_PIECE))
-        return [self.client.submit(bytes, packed[slice(*span)], key=(f"task_of_{name}", i)) for i, span in pieces]
 
     def _results(self, futures: list[Future]) -> Iterator[Any]:
         start = 0
@@ -278,9 +266,9 @@ def _describe_worker(dask_worker: Any) -> tuple[Mapping[str, Any], Mapping[str, 
     return asdict(Node(dask_worker.ip, cores, memory, None)), installed_versions()
 
 
-def _run_batch(task: list[bytes], items: bytes) -> bytes:
+def _run_batch(task: list[Any], items: bytes) -> bytes:
     from featurenet_dist.engines.threads import serial_blas
 
-    function = cloudpickle.loads(b"".join(task))
+    function = received(task)
     with serial_blas():
         return cloudpickle.dumps([function(item) for item in cloudpickle.loads(items)])

@@ -12,6 +12,7 @@ from distributed import get_worker
 from distributed.worker import thread_state
 
 from featurenet_dist.engines.dask_cluster import DaskCluster, Node, WorkerLostError
+from featurenet_dist.engines.dask_sending import received, sent
 from featurenet_dist.engines.ray_cluster import ray_session
 from featurenet_dist.engines.threads import ThreadEngine
 from featurenet_dist.errors import BudgetError, ClusterError
@@ -28,7 +29,7 @@ _one_stage_at_a_time = threading.Lock()
 
 def host_on_node(dask: DaskCluster, stage: Callable[[Engine], Result], memory: int) -> Result:
     """See `tasks.Engine.host`. If the node is lost, the stage starts again on another, from its checkpoint."""
-    packed = dask.sent(stage, f"training-{uuid.uuid4().hex}")
+    packed = sent(dask.client, stage, f"training-{uuid.uuid4().hex}")
     for _ in range(MOST_ATTEMPTS):
         worker, node = choose_worker(dask.nodes(), memory)
         log.info("Training on %s.", node.host)
@@ -83,9 +84,9 @@ class _NodeEngine(ThreadEngine):
                 yield result
 
 
-def _run_stage(stage: list[bytes], node: Node, log_level: int) -> bytes:
+def _run_stage(stage: list[Any], node: Node, log_level: int) -> bytes:
     with _one_stage_at_a_time, _messages_to_client(log_level):
-        return cloudpickle.dumps(cloudpickle.loads(b"".join(stage))(_NodeEngine(node)))
+        return cloudpickle.dumps(received(stage)(_NodeEngine(node)))
 
 
 @contextmanager

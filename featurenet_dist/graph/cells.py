@@ -21,7 +21,8 @@ SAMPLE_PER_CELL, ITERATIONS = 48, 6
 RECALL_NEIGHBOURS, RECALL_SAMPLE, WANTED_RECALL = 10, 1024, 0.98
 #: The cells that every row probes, so that it finds enough neighbours.
 MIN_PROBES = 4
-QUERIES_AT_ONCE, POINTS_PER_TASK = 128, 8192
+QUERIES_AT_ONCE = 128
+POINTS_PER_TASK = 8192
 
 
 @dataclass(frozen=True)
@@ -62,22 +63,22 @@ def _assign(
     """The cell of each point of a chunk, and the chunk's best candidates for the `tried` points."""
     points, lists = chunks[number]["points"], Shortlists.empty(len(tried), k)
     search_points(tried, np.arange(len(tried)), points, int(chunks.bounds("points")[number]), lists)
-    return _nearest_centres(centres, points), lists.best()
+    return _nearest_centres(centres, points, (0, len(points))), lists.best()
 
 
 def kmeans(points: np.ndarray, count: int, engine: Engine) -> np.ndarray:
     """At most `count` unit centres for unit `points`, which come in a random order."""
     centres, numbers = points[:count], np.arange(len(points))
-    pieces = [points[slice(*span)] for span in spans(len(points), POINTS_PER_TASK)]
+    tasks = spans(len(points), POINTS_PER_TASK)
     for _ in range(ITERATIONS):
-        cell = np.concatenate(engine.map(partial(_nearest_centres, centres), pieces, "Indexing"))
+        cell = np.concatenate(engine.map(partial(_nearest_centres, centres, points), tasks, "Indexing"))
         members = sp.csr_array((np.ones(len(points)), (cell, numbers)), shape=(len(centres), len(points)))
         centres = unit_rows(combine(members[np.diff(members.indptr) > 0], points))
     return centres
 
 
-def _nearest_centres(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return search_on_threads(points, centres, 1, 1).nodes[:, 0]
+def _nearest_centres(centres: np.ndarray, points: np.ndarray, span: tuple[int, int]) -> np.ndarray:
+    return search_on_threads(points[slice(*span)], centres, 1, 1).nodes[:, 0]
 
 
 def cells_to_probe(queries: np.ndarray, centres: np.ndarray, probes: int, margin: float) -> sp.csc_array:
