@@ -14,7 +14,7 @@ from distributed import get_worker
 from distributed.protocol import to_serialize
 
 from featurenet_dist.engines.dask_cluster import DaskCluster
-from featurenet_dist.errors import ClusterError
+from featurenet_dist.errors import ClusterError, StoreError
 from featurenet_dist.store.scratch import FolderWorkspace
 from featurenet_dist.tasks import Arrays
 
@@ -39,7 +39,16 @@ class WorkerWorkspace:
         self._ask(self._holder_of(name), "put", name, dict(arrays))
 
     def get(self, name: str) -> Arrays:
-        return self._ask(self._holder_of(name), "get", name)
+        holder = self._holder_of(name)
+        if self._worker is None or self._worker.address == holder:
+            return self._ask(holder, "get", name)
+        # Many tasks read the same parts, so a worker keeps a copy. Only a checkpoint changes, and none is read again.
+        with suppress(StoreError):
+            return _act(self.name, "get", (name,), self._worker)
+        arrays = self._ask(holder, "get", name)
+        if self._worker.address in self._holders:  # only those are cleared afterwards
+            _act(self.name, "put", (name, arrays), self._worker)
+        return arrays
 
     def has(self, name: str) -> bool:
         return self._ask(self._holder_of(name), "has", name)

@@ -181,3 +181,12 @@ class TestCluster:
         with grpc.insecure_channel(cluster.ray().address) as channel, pytest.raises(grpc.RpcError) as caught:
             channel.unary_unary("/ray.rpc.NodeInfoGcsService/GetAllNodeInfo")(b"", timeout=30)
         assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+def test_large_arrays_reach_the_tasks_whole_and_aligned(engine):
+    odd, wide = np.arange(1_100_003, dtype=np.uint8), np.asfortranarray(np.arange(1.2e6).reshape(-1, 3))
+
+    def describe(row):
+        return odd[-1 - row], wide[row].tolist(), wide.sum(), wide.flags.aligned
+
+    assert engine.map(describe, range(5), "Testing") == [describe(row) for row in range(5)]
