@@ -27,7 +27,8 @@ def sent(client: Any, task: Callable[..., Any], name: str) -> list[Any]:
     pickled = cloudpickle.dumps(task, 5, is_pickled)
     if not arrays and len(pickled) <= LARGEST_INLINE_TASK:
         return [pickled, [0], [len(pickled)]]
-    starts, stops, places, pieces, end = [], [], [], [], 0
+    pieces: list[Any] = []
+    starts, stops, places, end = [], [], [], 0
     for segment in (memoryview(pickled), *arrays):
         first = end + -end % ALIGNMENT
         end = first + len(segment)
