@@ -9,7 +9,7 @@ import numpy as np
 from featurenet_dist.budget import spent_memory
 from featurenet_dist.data import Data
 from featurenet_dist.engines import wants_cluster
-from featurenet_dist.engines.threads import ThreadEngine
+from featurenet_dist.engines.threads import ThreadEngine, serial_blas
 from featurenet_dist.errors import BudgetError
 from featurenet_dist.graph.links import LinkRule
 from featurenet_dist.job import Estimate, Job, Step
@@ -125,7 +125,8 @@ def plan(recipe: Recipe, data: Data, settings: Settings, stored: bool, widest: L
 def _options(recipe: Recipe, data: Data, settings: Settings, widest: LinkRule | None, stored: bool) -> list[Plan]:
     """The ways to run a fit, from the quickest to the one that takes the least memory."""
     job = DryJob(ThreadEngine(1))
-    fit = recipe(job, data, settings, widest)
+    with serial_blas():  # or its idle threads would spin on the cores while the fit begins
+        fit = recipe(job, data, settings, widest)
     links = among_rows(job, fit.graph).nnz
     # Under a command's bound, names, labels and whatever a parser left behind count too.
     base = max(INTERPRETER_BYTES + _input_bytes(data.rows), spent_memory() + UNLOADED_BYTES)
